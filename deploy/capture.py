@@ -1,0 +1,134 @@
+"""The capture folder: photos of a cell, the joint angles of each, and what locates the camera."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from deploy.errors import Sim2RealError, reading
+from deploy.optics import Intrinsics, policy_image
+from deploy.tables import read_table, write_table
+
+FEWEST_PHOTOS, MOST_PHOTOS = 20, 20_000
+LIMIT_SLACK = 0.05  # Radians by which a measured angle may pass its joint's limit.
+LARGEST_MARKER, FARTHEST_MARKER = 1.0, 5.0  # Metres. More than this is another unit.
+MARKER_COLUMNS = ["id", "x", "y", "side"]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A square on the table with its top edge towards +y. Metres, in the base frame."""
+
+    id: int
+    x: float
+    y: float
+    side: float
+
+    @property
+    def corners(self) -> np.ndarray:
+        """Clockwise from the top left, as OpenCV reports them."""
+        signs = np.array([[-1, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
+        return np.array([self.x, self.y, 0]) + signs * self.side / 2
+
+
+@dataclass(frozen=True)
+class Capture:
+    folder: Path
+    intrinsics: Intrinsics
+    files: list[Path]
+    joints: np.ndarray  # Radians, one row a photo.
+
+    def photos(self, size: int) -> np.ndarray:
+        """Every photo as a policy would see it: uint8, RGB."""
+        with ThreadPoolExecutor(4) as pool:
+            return np.stack(list(pool.map(lambda file: policy_image(self.frame(file), size), self.files)))
+
+    def frame(self, file: Path) -> np.ndarray:
+        frame, camera = read_photo(file), self.intrinsics
+        if not camera.has_shape_of(frame):
+            raise Sim2RealError(
+                f"{file} is {frame.shape[1]}x{frame.shape[0]}, another shape than the "
+                f"{camera.width}x{camera.height} in camera.json. Use one camera mode throughout."
+            )
+        return frame
+
+    def markers(self) -> list[Marker]:
+        markers: dict[float, Marker] = {}
+        for row in read_table(self.folder / "markers.csv", MARKER_COLUMNS):
+            number, x, y, side = map(row.number, MARKER_COLUMNS)
+            if number in markers or number not in range(50):
+                raise Sim2RealError(f"{row.place}: give each marker its own id, from 0 to 49.")
+            if not 0 < side <= LARGEST_MARKER or np.hypot(x, y) > FARTHEST_MARKER:
+                raise Sim2RealError(
+                    f"{row.place}: a side of {side:g} at ({x:g}, {y:g}) is not plausible. "
+                    "Write metres, not millimetres or centimetres."
+                )
+            markers[number] = Marker(int(number), x, y, side)
+        return list(markers.values())
+
+
+def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
+    """Read a capture of an arm with these joint limits. The photos are read on demand."""
+    if not folder.is_dir():
+        raise Sim2RealError(
+            f"There is no capture folder at {folder}. "
+            "Give the folder that holds images/, joints.csv and camera.json."
+        )
+    table, columns = folder / "joints.csv", _joint_columns(len(low))
+    rows = read_table(table, ["file", *columns])
+    if not FEWEST_PHOTOS <= len(rows) <= MOST_PHOTOS:
+        raise Sim2RealError(
+            f"{table} lists {len(rows)} photos. Give {FEWEST_PHOTOS} to {MOST_PHOTOS:,}; "
+            "a few hundred work well."
+        )
+    if any(row.cells.get(f"q{len(low) + 1}") for row in rows):
+        raise Sim2RealError(f"{table} has more joints than this robot's {len(low)}. Check --robot.")
+    joints = np.array([[row.number(column) for column in columns] for row in rows])
+    for photo, joint in np.argwhere((joints < low - LIMIT_SLACK) | (joints > high + LIMIT_SLACK))[:1]:
+        raise Sim2RealError(
+            f"{rows[photo].place}: {columns[joint]} is {joints[photo, joint]:g}, outside this robot's "
+            f"{low[joint]:.2f} to {high[joint]:.2f}. Check --robot, and write radians, not degrees."
+        )
+    files = [folder / row.text("file").replace("\\", "/") for row in rows]
+    return Capture(folder, _read_intrinsics(folder / "camera.json"), files, joints)
+
+
+def write_capture_tables(capture: Capture, markers: list[Marker]) -> None:
+    """Write all of a capture but its photos."""
+    folder = capture.folder
+    names = [file.relative_to(folder).as_posix() for file in capture.files]
+    rows = [[name, *joints] for name, joints in zip(names, capture.joints.round(6), strict=True)]
+    write_table(folder / "joints.csv", ["file", *_joint_columns(capture.joints.shape[1])], rows)
+    write_table(folder / "markers.csv", MARKER_COLUMNS, [[m.id, m.x, m.y, m.side] for m in markers])
+    (folder / "camera.json").write_text(json.dumps(asdict(capture.intrinsics), indent=2))
+
+
+def read_photo(file: Path) -> np.ndarray:
+    with reading(file, "Restore it, or take the photo again."):
+        data = np.fromfile(file, np.uint8)
+        photo = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+        if photo is None:
+            raise ValueError("it is not a whole JPEG or PNG image")
+    return cv2.cvtColor(photo, cv2.COLOR_BGR2RGB)
+
+
+def write_photo(file: Path, rgb: np.ndarray) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(file)
+
+
+def _joint_columns(count: int) -> list[str]:
+    return [f"q{number + 1}" for number in range(count)]
+
+
+def _read_intrinsics(file: Path) -> Intrinsics:
+    with reading(file, "It must hold the numbers width, height, fx, fy, cx and cy, in pixels."):
+        given = {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
+        width, height, fx, fy, cx, cy = (float(given[field.name]) for field in fields(Intrinsics))
+        sized = 1 <= width < 1e5 and 1 <= height < 1e5
+        if not (sized and 0 < cx < width and 0 < cy < height and height / 10 < min(fx, fy)):
+            raise ValueError("the focal length or the centre does not suit the frame's size")
+    return Intrinsics(int(width), int(height), fx, fy, cx, cy)

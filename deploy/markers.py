@@ -1,0 +1,55 @@
+"""Finding the camera from ArUco markers that lie on the table."""
+
+import cv2
+import numpy as np
+
+from deploy.capture import Capture
+from deploy.errors import Sim2RealError
+from deploy.optics import Calibration
+
+DICTIONARY = cv2.aruco.DICT_4X4_50
+FEWEST_MARKERS = 3  # One has two likely poses, and two cannot outvote a mistyped position.
+LARGEST_ERROR = 0.004  # Radians: 8 mm at 2 m, and a third of a pixel of the policy's image.
+
+
+def find_markers(photo: np.ndarray, dictionary: int = DICTIONARY) -> dict[int, np.ndarray]:
+    """The four corners of each marker that shows exactly once, by id."""
+    settings = cv2.aruco.DetectorParameters()
+    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+    detector = cv2.aruco.ArucoDetector(cv2.aruco.getPredefinedDictionary(dictionary), settings)
+    corners, ids, _ = detector.detectMarkers(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
+    numbers = np.ravel(ids).tolist() if corners else []
+    found = zip(numbers, corners, strict=True)
+    return {number: square[0] for number, square in found if numbers.count(number) == 1}
+
+
+def locate_camera(capture: Capture) -> Calibration:
+    listed, file = capture.markers(), capture.folder / "markers.jpg"
+    photo = capture.frame(file)
+    found = find_markers(photo)
+    markers = [marker for marker in listed if marker.id in found]
+    if len(markers) < FEWEST_MARKERS:
+        raise Sim2RealError(
+            f"{file} shows {len(markers)} of the {len(listed)} markers in markers.csv, and "
+            f"{FEWEST_MARKERS} are needed. Lay more DICT_4X4_50 markers in clear view, list them, "
+            "and take the photo again."
+        )
+    points = np.concatenate([marker.corners for marker in markers])
+    pixels = np.concatenate([found[marker.id] for marker in markers]).astype(float)
+    lens = capture.intrinsics.resized(photo.shape[1], photo.shape[0])
+    straight = np.zeros(5)
+    _, turn, shift = cv2.solvePnP(points, pixels, lens.matrix, straight, flags=cv2.SOLVEPNP_SQPNP)
+    turn, shift = cv2.solvePnPRefineLM(points, pixels, lens.matrix, straight, turn, shift)
+    rotation = cv2.Rodrigues(turn)[0]
+    position = -rotation.T @ shift.ravel()
+
+    misses = Calibration(lens, position, rotation).project(points) - pixels
+    errors = np.sqrt(np.mean(np.sum(misses**2, -1).reshape(-1, 4), -1))
+    if not errors.max() <= LARGEST_ERROR * lens.fx or position[2] <= 0:
+        raise Sim2RealError(
+            f"No camera above the table fits {file}: marker {markers[errors.argmax()].id} is "
+            f"{errors.max():.0f} pixels from where markers.csv puts it. Check each position and "
+            "side, that the top edges face +y, and camera.json."
+        )
+    error = float(np.sqrt(np.mean(errors**2))) * capture.intrinsics.fx / lens.fx
+    return Calibration(capture.intrinsics, position, rotation, error, tuple(m.id for m in markers))

@@ -1,0 +1,70 @@
+"""Reading the CSV files of a capture, as people and spreadsheets save them."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from deploy.errors import Sim2RealError, reading
+
+SEPARATORS = ",;\t"
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # File and line, for messages.
+    cells: dict[str, str]
+
+    def text(self, column: str) -> str:
+        if not self.cells.get(column):
+            raise Sim2RealError(f"{self.place} has no value for {column}. Fill it in or drop the row.")
+        return self.cells[column]
+
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        try:
+            value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise Sim2RealError(f"{self.place}: {column} is {text!r}. Write a number there.")
+        return value
+
+
+def read_table(path: Path, columns: list[str]) -> list[Row]:
+    """The rows under the first line that names every one of the `columns`, in any case or order."""
+    advice = f"It must be a UTF-8 table with the header {','.join(columns)}."
+    with reading(path, advice):
+        lines = path.read_text("utf-8-sig").splitlines()
+        for separator in SEPARATORS:
+            try:
+                records = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+            except csv.Error as error:
+                raise ValueError(error) from None
+            for number, record in enumerate(records):
+                header = [cell.strip().lower() for cell in record]
+                if set(columns) <= set(header):
+                    return _rows(path, header, records[number + 1 :], number + 2)
+    raise Sim2RealError(f"{path} has no header with all the columns needed. {advice}")
+
+
+def write_table(path: Path, columns: list[str], rows: list[list[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *rows])
+
+
+def _rows(path: Path, header: list[str], records: list[list[str]], first_line: int) -> list[Row]:
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise Sim2RealError(f"{path} has the column {min(repeated)} twice. Remove one.")
+    rows = []
+    for line, record in enumerate(records, first_line):
+        cells, place = [cell.strip() for cell in record], f"{path}, line {line}"
+        if any(cells[len(header) :]):
+            raise Sim2RealError(
+                f"{place} has more values than the header has columns. "
+                "Write decimals with a point, or separate columns with semicolons."
+            )
+        if any(cells):
+            padded = cells + [""] * len(header)
+            rows.append(Row(place, dict(zip(header, padded, strict=False))))
+    return rows

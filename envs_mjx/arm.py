@@ -1,0 +1,153 @@
+"""A serial arm read from MJCF, and its kinematics through MJX."""
+
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from itertools import combinations
+
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from envs_mjx.arrays import Joints, Vector, rotate
+
+with redirect_stdout(None):  # MJX prints that its optional Warp backend is not installed.
+    from mujoco import mjx
+
+STEP_SHARE = 0.015  # The published largest step, as a share of each joint's range.
+
+
+@struct.dataclass
+class Capsules:
+    """Segments with a radius. A sphere has no length."""
+
+    start: Float[Array, "shapes 3"]
+    end: Float[Array, "shapes 3"]
+    radius: Float[Array, "shapes"]
+
+    def take(self, chosen: np.ndarray) -> "Capsules":
+        return Capsules(self.start[chosen], self.end[chosen], self.radius[chosen])
+
+
+@struct.dataclass
+class Pose:
+    """Where every part of the arm is, in the base frame."""
+
+    joints: Joints
+    shapes: Capsules
+    tool: Vector
+    pointing: Vector  # The way the gripper faces.
+    joint_anchors: Float[Array, "joints 3"]
+    joint_axes: Float[Array, "joints 3"]
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """Fixed facts about one robot. Compared by identity, so it can be static under `jit`."""
+
+    name: str
+    mjcf: str
+    model: mujoco.MjModel
+    loose_links: mjx.Model
+    mjx_data: mjx.Data
+
+    @property
+    def joint_count(self) -> int:
+        return int(self.model.nq)
+
+    @property
+    def low(self) -> np.ndarray:
+        return self.model.jnt_range[:, 0].astype(np.float32)
+
+    @property
+    def high(self) -> np.ndarray:
+        return self.model.jnt_range[:, 1].astype(np.float32)
+
+    @property
+    def home(self) -> np.ndarray:
+        return self.model.key("home").qpos.astype(np.float32)
+
+    @property
+    def largest_step(self) -> np.ndarray:
+        return STEP_SHARE * (self.high - self.low)
+
+    @property
+    def colours(self) -> np.ndarray:
+        return self.model.geom_rgba[:, :3]
+
+    @property
+    def solid(self) -> np.ndarray:
+        """The shapes that collide and cast shadows. The others are paint."""
+        return np.flatnonzero(self.model.geom_contype)
+
+    @property
+    def moving(self) -> np.ndarray:
+        """The solid shapes that some joint carries."""
+        return self.solid[self.model.body_weldid[self.model.geom_bodyid[self.solid]] != 0]
+
+    @property
+    def colliding_pairs(self) -> np.ndarray:
+        """The pairs of shapes that MuJoCo would test against each other."""
+        model = self.model
+
+        def can_meet(first: int, second: int) -> bool:
+            parent, child = model.geom_bodyid[[first, second]]
+            excluded = (parent << 16) + child in model.exclude_signature
+            return not excluded and parent not in (child, model.body_parentid[child])
+
+        return np.array([pair for pair in combinations(self.solid, 2) if can_meet(*pair)])
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A `<numeric>` entry of the model file."""
+        return self.model.numeric(name).data.astype(np.float32)
+
+    def pose(self, joints: Joints) -> Pose:
+        model = self.model
+        local = mjx.kinematics(self.loose_links, self.mjx_data.replace(qpos=joints))
+        turns, shifts = _chain(local.xmat, local.xpos, model.body_parentid)
+
+        def placed(bodies: np.ndarray, points: Array, directions: Array) -> tuple[Array, Array]:
+            parents = model.body_parentid[bodies]
+            turn = turns[parents]
+            return rotate(turn, points) + shifts[parents], rotate(turn, directions)
+
+        middles, axes = placed(model.geom_bodyid, local.geom_xpos, local.geom_xmat[..., 2])
+        sites, site_axes = placed(model.site_bodyid, local.site_xpos, local.site_xmat[..., 2])
+        radius, half_length = model.geom_size[:, :2].T.astype(np.float32)
+        half_axes = axes * half_length[:, None]
+        shapes = Capsules(middles - half_axes, middles + half_axes, jnp.asarray(radius))
+        tool = model.site("tool").id
+        hinges = placed(model.jnt_bodyid, local.xanchor, local.xaxis)
+        return Pose(joints, shapes, sites[tool], site_axes[tool], *hinges)
+
+
+def _chain(turns: Array, shifts: Array, parents: np.ndarray) -> tuple[Array, Array]:
+    """Frames relative to their parents become frames in the world, doubling the reach each pass."""
+    while parents.any():
+        above = turns[parents]
+        shifts = rotate(above, shifts) + shifts[parents]
+        turns = jnp.sum(above[..., None] * turns[:, None], -2)
+        parents = parents[parents]
+    return turns, shifts
+
+
+def built_in_models() -> dict[str, str]:
+    """The MJCF text of each robot that ships with the package, by name."""
+    files = (resources.files("envs_mjx") / "robots").iterdir()
+    return {file.name.removesuffix(".xml"): file.read_text("utf-8") for file in files}
+
+
+@cache
+def load_arm(mjcf: str) -> Arm:
+    """Build an arm from MJCF text: capsules and spheres, a `tool` site and a `home` key."""
+    spec = mujoco.MjSpec.from_string(mjcf)
+    model = spec.compile()
+    # MJX unrolls a chain link by link, which takes XLA 7 s to compile at each use. With every
+    # link hung on the world it poses them all in one batch, each in its parent's frame.
+    loose_links = mjx.put_model(model, impl="jax").replace(
+        body_parentid=np.zeros_like(model.body_parentid)
+    )
+    return Arm(spec.modelname, mjcf, model, loose_links, mjx.make_data(model, impl="jax"))

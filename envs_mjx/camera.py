@@ -1,0 +1,62 @@
+"""A pinhole camera, with OpenCV's conventions: x right, y down, z ahead."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from envs_mjx.arrays import Vector, rotate
+
+
+@struct.dataclass
+class Pinhole:
+    position: Vector
+    rotation: Float[Array, "3 3"]  # From the base frame to the camera's.
+    focal: Float[Array, "2"]
+    centre: Float[Array, "2"]  # Whole numbers are the middles of pixels.
+    width: int = struct.field(pytree_node=False)
+    height: int = struct.field(pytree_node=False)
+
+    def project(self, points: Float[Array, "... 3"]) -> Float[Array, "... 2"]:
+        seen = rotate(self.rotation, points - self.position)
+        return self.focal * seen[..., :2] / seen[..., 2:] + self.centre
+
+    def rays(self, columns: Array, rows: Array) -> Float[Array, "3 rows columns"]:
+        """Unit directions, in the base frame, through a grid of pixel coordinates."""
+        x = ((columns - self.centre[0]) / self.focal[0])[None, :]
+        y = ((rows - self.centre[1]) / self.focal[1])[:, None]
+        right, down, ahead = self.rotation[:, :, None, None]
+        return (x * right + y * down + ahead) / jnp.sqrt(x**2 + y**2 + 1)
+
+    def pixel_rays(self, stride: int = 1) -> Float[Array, "3 rows columns"]:
+        """One ray through the middle of each `stride` by `stride` block of pixels."""
+        middle = (stride - 1) / 2
+        return self.rays(
+            jnp.arange(0, self.width, stride) + middle, jnp.arange(0, self.height, stride) + middle
+        )
+
+
+def orbit_camera(
+    *,
+    side_degrees: float,
+    elevation_degrees: float = 30.0,
+    distance: float = 2.0,
+    aim: ArrayLike = (0.0, 0.0, 0.0),  # type: ignore[assignment]
+    field_of_view_degrees: float = 45.0,
+    width: int = 64,
+    height: int = 64,
+) -> Pinhole:
+    """A level camera that looks down at `aim`. The defaults are the published view."""
+    side, elevation = np.radians([side_degrees, elevation_degrees])
+    outward = np.array([np.cos(side), np.sin(side), np.tan(elevation)]) * np.cos(elevation)
+    right = np.array([-np.sin(side), np.cos(side), 0.0])
+    focal = height / 2 / np.tan(np.radians(field_of_view_degrees) / 2)
+    return Pinhole(
+        position=jnp.asarray(np.asarray(aim) + distance * outward),
+        rotation=jnp.asarray(np.stack([right, np.cross(right, outward), -outward])),
+        focal=jnp.asarray(np.array([focal, focal])),
+        centre=jnp.asarray(np.array([width - 1, height - 1]) / 2),
+        width=width,
+        height=height,
+    )

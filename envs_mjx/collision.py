@@ -1,0 +1,55 @@
+"""Gaps between the arm and what it must not touch. A negative gap is an overlap."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float
+
+from envs_mjx.arm import Arm, Capsules
+from envs_mjx.arrays import Scalar, Vector, dot, length, rotate
+
+
+@struct.dataclass
+class Box:
+    """An upright box."""
+
+    centre: Vector
+    half_size: Vector
+    yaw: Scalar
+
+    def unturn(self, vectors: Float[Array, "... 3"]) -> Float[Array, "... 3"]:
+        """Directions of the base frame, along the box's own axes."""
+        cos, sin = jnp.cos(self.yaw), jnp.sin(self.yaw)
+        return rotate(jnp.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]), vectors)
+
+
+def table_gap(arm: Arm, shapes: Capsules) -> Scalar:
+    moving = shapes.take(arm.moving)
+    return jnp.min(jnp.minimum(moving.start[:, 2], moving.end[:, 2]) - moving.radius)
+
+
+def self_gap(arm: Arm, shapes: Capsules) -> Scalar:
+    first, second = (shapes.take(side) for side in arm.colliding_pairs.T)
+    u, v, apart = first.end - first.start, second.end - second.start, first.start - second.start
+    uv, vv = dot(u, v), dot(v, v)
+    # The closest point of the two whole lines; then each segment in turn corrects the other.
+    share = (uv * dot(v, apart) - vv * dot(u, apart)) / (dot(u, u) * vv - uv**2 + 1e-12)
+    on_first = first.start + jnp.clip(share, 0, 1)[:, None] * u
+    on_second = _nearest(second.start, second.end, on_first)
+    on_first = _nearest(first.start, first.end, on_second)
+    return jnp.min(length(on_first - on_second) - first.radius - second.radius)
+
+
+def box_gap(arm: Arm, shapes: Capsules, box: Box) -> Scalar:
+    moving = shapes.take(arm.moving)
+    start, end = box.unturn(moving.start - box.centre), box.unturn(moving.end - box.centre)
+    on_box = jnp.zeros_like(start)
+    for _ in range(3):  # Both are convex, so going back and forth closes in on the nearest pair.
+        on_arm = _nearest(start, end, on_box)
+        on_box = jnp.clip(on_arm, -box.half_size, box.half_size)
+    return jnp.min(length(on_arm - on_box) - moving.radius)
+
+
+def _nearest(start: Array, end: Array, point: Array) -> Array:
+    axis = end - start
+    share = dot(point - start, axis) / (dot(axis, axis) + 1e-12)
+    return start + jnp.clip(share, 0, 1)[:, None] * axis

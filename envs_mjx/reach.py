@@ -1,0 +1,127 @@
+"""The reach task: bring the tool point to a goal that hovers over a cube on the table."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from envs_mjx.arm import Arm, Pose
+from envs_mjx.arrays import Flag, Joints, Scalar, Vector, choose, length
+from envs_mjx.collision import Box, box_gap, self_gap, table_gap
+from envs_mjx.settings import TaskSettings
+
+jax.tree_util.register_dataclass(TaskSettings)
+
+PLACEMENT_TRIES = 16
+TYPICAL_LENGTH = 0.2  # Metres. Brings lengths to about 1 for the networks.
+
+
+@struct.dataclass
+class State:
+    pose: Pose
+    target: Box
+    present: Flag  # False: the table is empty, and the goal is the middle of the workspace.
+    goal: Vector
+    gap: Scalar  # From the arm to the nearest thing that it must not touch.
+    steps: Int[Array, ""]
+    held: Int[Array, ""]  # Steps spent at the goal.
+
+    @property
+    def distance(self) -> Array:
+        return length(self.goal - self.pose.tool)
+
+
+@struct.dataclass
+class Outcome:
+    reward: Scalar
+    terminated: Flag  # The goal was held: no value follows.
+    truncated: Flag  # Out of time: the value still counts.
+    refused: Flag
+
+
+@struct.dataclass
+class Reach:
+    arm: Arm = struct.field(pytree_node=False)
+    settings: TaskSettings = struct.field(default_factory=TaskSettings)
+
+    def reset(self, key: Array) -> State:
+        settings, arm = self.settings, self.arm
+        draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
+        (yaw, presence), start, spots = draws[0], draws[1], draws[2:]
+        present = presence >= settings.absent_share
+        spot = jnp.where(present, self._place(spots), target_spots(arm).mean(0))
+        half = settings.target_size / 2
+        target = Box(jnp.append(spot, half), jnp.full(3, half), yaw * jnp.pi / 2)
+
+        spread = settings.start_spread * (arm.high - arm.low) / 2
+        joints = arm.home + spread * jnp.pad(2 * start - 1, (0, arm.joint_count - 2))
+        pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
+        goal, zero = jnp.append(spot, settings.goal_height), jnp.zeros((), jnp.int32)
+        return State(pose, target, present, goal, self._gap(pose, target, present), zero, zero)
+
+    def step(self, state: State, action: Joints) -> tuple[State, Outcome]:
+        """Move each joint by its share, -1 to 1, of its largest step. The caller resets."""
+        settings, arm = self.settings, self.arm
+        joints = state.pose.joints + jnp.clip(action, -1, 1) * arm.largest_step
+        pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
+        gap = self._gap(pose, state.target, state.present)
+        # An arm that starts inside the margin may still back out of it.
+        refused = ~(gap >= jnp.minimum(settings.margin, state.gap))
+        moved = choose(refused, state, state.replace(pose=pose, gap=gap))
+
+        at_goal = self.at_goal(moved)
+        after = moved.replace(steps=state.steps + 1, held=state.held + at_goal)
+        reward = (
+            settings.progress_reward * (state.distance - after.distance)
+            + settings.hold_reward * at_goal
+            - settings.refusal_cost * refused
+        )
+        terminated = after.held >= settings.hold_steps
+        truncated = ~terminated & (after.steps >= settings.horizon)
+        return after, Outcome(reward, terminated, truncated, refused)
+
+    def at_goal(self, state: State) -> Flag:
+        return state.present & (state.distance < self.settings.success_distance)
+
+    @property
+    def geometry_size(self) -> int:
+        return self.arm.joint_count + 8
+
+    def geometry(self, state: State) -> Float[Array, "joints+8"]:
+        """What a camera could tell of the state, scaled to about 1."""
+        tool, goal = state.pose.tool, state.goal
+        middle = jnp.append(target_spots(self.arm).mean(0), TYPICAL_LENGTH)
+        lengths = jnp.concatenate([tool - middle, (goal - middle)[:2]]) / TYPICAL_LENGTH
+        # The last centimetres matter most, so the way to the goal is magnified and squashed.
+        way = jnp.arcsinh(4 * (goal - tool) / TYPICAL_LENGTH)
+        return jnp.concatenate([state.pose.joints - self.arm.home, lengths, way])
+
+    def critic_view(self, state: State) -> Float[Array, "joints+11"]:
+        held = state.held / self.settings.hold_steps
+        extras = jnp.stack([state.distance / TYPICAL_LENGTH, held, state.present])
+        return jnp.concatenate([self.geometry(state), extras])
+
+    def _place(self, draws: Float[Array, "tries 2"]) -> Float[Array, "2"]:
+        low, high = np.stack([self.arm.numbers("target_x"), self.arm.numbers("target_y")], -1)
+        inner, outer = self.arm.numbers("target_radius")
+        spots = low + draws * (high - low)
+        radii = length(spots)
+        first = jnp.argmax((radii >= inner) & (radii <= outer))
+        return spots[first] * jnp.clip(radii[first], inner, outer) / radii[first]
+
+    def _gap(self, pose: Pose, target: Box, present: Flag) -> Scalar:
+        settings, arm = self.settings, self.arm
+        # A goal in or on the cube, like the published one, cannot be reached without touching it.
+        avoided = present & (settings.goal_height > settings.target_size + 2 * settings.margin)
+        to_target = jnp.where(avoided, box_gap(arm, pose.shapes, target), jnp.inf)
+        return jnp.stack([table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]).min()
+
+
+def target_spots(arm: Arm) -> np.ndarray:
+    """A grid of (x, y) over the part of the table where targets lie."""
+    x, y = (np.linspace(*arm.numbers(name), 21) for name in ("target_x", "target_y"))
+    spots = np.stack(np.meshgrid(x, y), -1).reshape(-1, 2).astype(np.float32)
+    inner, outer = arm.numbers("target_radius")
+    radii = np.linalg.norm(spots, axis=-1)
+    return spots[(radii >= inner) & (radii <= outer)]

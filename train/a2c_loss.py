@@ -1,0 +1,90 @@
+"""The sums of A2C: advantages, and the loss of one batch."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from envs_mjx.arrays import Scalar
+from envs_mjx.reach import Outcome
+from nets.agent import Decision
+from train.settings import A2CSettings
+
+Steps = Float[Array, "time batch"]
+
+
+@struct.dataclass
+class Targets:
+    """What the network should have said at each step."""
+
+    choice: Int[Array, "time batch joints"]
+    advantage: Steps
+    value: Steps
+    taught: Float[Array, "time batch joints levels"]
+    geometry: Float[Array, "time batch geometry"]
+    arrived: Bool[Array, "time batch"]
+
+
+@struct.dataclass
+class Losses:
+    policy: Scalar
+    value: Scalar
+    entropy: Scalar
+    imitation: Scalar
+    geometry: Scalar
+    arrival: Scalar
+
+
+def advantages(
+    outcome: Outcome, values: Steps, last_value: Array, discount: float, trace_decay: float
+) -> Steps:
+    """Generalized advantage estimates that never cross the end of an episode.
+
+    The frame after a time-out is never drawn. So that step has no advantage, and the steps
+    before it bootstrap from its value.
+    """
+    next_values = jnp.concatenate([values[1:], last_value[None]])
+    errors = outcome.reward + discount * ~outcome.terminated * next_values - values
+
+    def back(later: Array, step: tuple[Array, Outcome]) -> tuple[Array, Array]:
+        error, ending = step
+        advantage = ~ending.truncated * (error + discount * trace_decay * ~ending.terminated * later)
+        return advantage, advantage
+
+    return jax.lax.scan(back, jnp.zeros_like(last_value), (errors, outcome), reverse=True)[1]
+
+
+def spread_over_levels(actions: Array, levels: Float[Array, "levels"]) -> Array:
+    """Probabilities on the two levels around each action, whose mean is that action."""
+    above = jnp.clip((actions[..., None] - levels[:-1]) / jnp.diff(levels), 0, 1)
+    return -jnp.diff(above, prepend=1.0, append=0.0)
+
+
+def a2c_loss(
+    settings: A2CSettings, decision: Decision, values: Steps, targets: Targets
+) -> tuple[Scalar, Losses]:
+    log_odds = jax.nn.log_softmax(decision.logits)
+    chosen = jnp.sum(jax.nn.one_hot(targets.choice, log_odds.shape[-1]) * log_odds, (-2, -1))
+    geometry = arrival = jnp.zeros(())
+    if decision.geometry is not None and decision.arrival is not None:
+        errors = optax.huber_loss(decision.geometry, targets.geometry, delta=0.1) / 0.1
+        geometry = jnp.mean(errors)
+        arrival = optax.sigmoid_binary_cross_entropy(decision.arrival, 1.0 * targets.arrived).mean()
+    losses = Losses(
+        policy=-jnp.mean(chosen * targets.advantage),
+        value=0.5 * jnp.mean((values - targets.value) ** 2),
+        entropy=-jnp.sum(jnp.exp(log_odds) * log_odds, (-2, -1)).mean(),
+        imitation=-jnp.sum(targets.taught * log_odds, -1).mean(),
+        geometry=geometry,
+        arrival=arrival,
+    )
+    total = (
+        settings.policy_weight * losses.policy
+        + settings.value_weight * losses.value
+        - settings.entropy_weight * losses.entropy
+        + settings.imitation_weight * losses.imitation
+        + settings.geometry_weight * losses.geometry
+        + settings.arrival_weight * losses.arrival
+    )
+    return total, losses
