@@ -22,3 +22,11 @@ def reading(path: Path, advice: str) -> Iterator[None]:
         raise Sim2RealError(f"{path} has no {error}. {advice}") from None
     except (ValueError, TypeError) as error:
         raise Sim2RealError(f"Cannot read {path}: {error}. {advice}") from None
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise Sim2RealError(
+            f"{path} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade sim2real-jax."
+        )

@@ -1,9 +1,9 @@
 """A serial arm read from MJCF, and its kinematics through MJX."""
 
+import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
 from itertools import combinations
 
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from envs_mjx.arrays import Joints, Vector, rotate
+from envs_mjx.workspace import Workspace
 
 with redirect_stdout(None):  # MJX prints that its optional Warp backend is not installed.
     from mujoco import mjx
@@ -100,13 +101,14 @@ class Arm:
 
         return np.array([pair for pair in combinations(self.solid, 2) if can_meet(*pair)])
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A `<numeric>` entry of the model file."""
-        return self.model.numeric(name).data.astype(np.float32)
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace.of(self.model)
 
     def pose(self, joints: Joints) -> Pose:
         model = self.model
-        local = mjx.kinematics(self.loose_links, self.mjx_data.replace(qpos=joints))
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # NumPy's, in MJX.
+            local = mjx.kinematics(self.loose_links, self.mjx_data.replace(qpos=joints))
         turns, shifts = _chain(local.xmat, local.xpos, model.body_parentid)
 
         def placed(bodies: np.ndarray, points: Array, directions: Array) -> tuple[Array, Array]:
@@ -132,12 +134,6 @@ def _chain(turns: Array, shifts: Array, parents: np.ndarray) -> tuple[Array, Arr
         turns = jnp.sum(above[..., None] * turns[:, None], -2)
         parents = parents[parents]
     return turns, shifts
-
-
-def built_in_models() -> dict[str, str]:
-    """The MJCF text of each robot that ships with the package, by name."""
-    files = (resources.files("envs_mjx") / "robots").iterdir()
-    return {file.name.removesuffix(".xml"): file.read_text("utf-8") for file in files}
 
 
 @cache

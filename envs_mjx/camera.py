@@ -23,18 +23,14 @@ class Pinhole:
         return self.focal * seen[..., :2] / seen[..., 2:] + self.centre
 
     def rays(self, columns: Array, rows: Array) -> Float[Array, "3 rows columns"]:
-        """Unit directions, in the base frame, through a grid of pixel coordinates."""
-        x = ((columns - self.centre[0]) / self.focal[0])[None, :]
-        y = ((rows - self.centre[1]) / self.focal[1])[:, None]
+        """Unit directions, in the base frame, through pixel coordinates that broadcast to 2-D."""
+        x = (columns - self.centre[0]) / self.focal[0]
+        y = (rows - self.centre[1]) / self.focal[1]
         right, down, ahead = self.rotation[:, :, None, None]
         return (x * right + y * down + ahead) / jnp.sqrt(x**2 + y**2 + 1)
 
-    def pixel_rays(self, stride: int = 1) -> Float[Array, "3 rows columns"]:
-        """One ray through the middle of each `stride` by `stride` block of pixels."""
-        middle = (stride - 1) / 2
-        return self.rays(
-            jnp.arange(0, self.width, stride) + middle, jnp.arange(0, self.height, stride) + middle
-        )
+    def pixel_rays(self) -> Float[Array, "3 height width"]:
+        return self.rays(jnp.arange(self.width), jnp.arange(self.height)[:, None])
 
 
 def orbit_camera(

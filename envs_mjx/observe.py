@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Float, UInt8, UInt32
 
 from envs_mjx.arm import Capsules
 from envs_mjx.arrays import Colour, Image, Scalar
@@ -18,7 +19,10 @@ from envs_mjx.settings import Randomization
 
 jax.tree_util.register_dataclass(Randomization)
 
+NOISE_PLACES, NOISE_STRIDE = 16_381, 6_257
+
 Images = Float[Array, "batch height width 3"]
+Photos = UInt8[Array, "batch height width 3"]
 Translator = Callable[[Images], Images]
 
 
@@ -46,19 +50,34 @@ def draw_look(ranges: Randomization, key: Array) -> Look:
         target_scale=1 + ranges.target_scale * scale,
         shadow_scale=1 + ranges.shadow * shadow,
         gain=(1 + ranges.exposure / 2 * exposure) * (1 + ranges.white_balance * draws[8:11]),
-        flicker=jnp.float32(ranges.exposure / 2 / NOISE_LIMIT),
+        flicker=jnp.float32(ranges.exposure / 6),
         arm_jitter=jnp.float32(ranges.arm_jitter),
         noise=ranges.noise * jnp.abs(noise),
         seed=bits[11],
     )
 
 
-def observe(scene: Scene, translate: Translator | None, states: State, looks: Look) -> Images:
-    """Camera frames for a batch of states, from 0 to 1."""
+def observe(scene: Scene, translate: Translator | None, states: State, looks: Look) -> Photos:
+    """Camera frames for a batch of states."""
     frames = jax.vmap(_draw_arm, (None, 0, 0))(scene, states, looks)
     if translate is not None:
-        frames = frames.replace(image=translate(frames.image))
-    return jax.vmap(_finish, (None, 0, 0, 0))(scene, frames, states, looks)
+        frames = frames.replace(image=_stored(translate(_stored(frames.image))))
+    images = _stored(jax.vmap(_finish, (None, 0, 0, 0))(scene, frames, states, looks))
+    return jnp.clip((255 * images + 0.5).astype(jnp.int32), 0, 255).astype(jnp.uint8)
+
+
+def _stored(images: Images) -> Images:
+    """The same images, which a CPU is made to write out once.
+
+    Otherwise XLA redoes their sums inside each reader, pixel by pixel and up to 100 times slower.
+    It cannot fuse across a branch, whereas JAX 0.10 ignores `optimization_barrier`.
+    """
+
+    def branch() -> Images:
+        spoilt = jnp.isnan(images[0, 0, 0, 0])
+        return jax.lax.cond(spoilt, lambda: images * jnp.nan, lambda: images)
+
+    return jax.lax.platform_dependent(cpu=branch, default=lambda: images)
 
 
 def _draw_arm(scene: Scene, state: State, look: Look) -> Frame:
@@ -78,24 +97,15 @@ def _finish(scene: Scene, frame: Frame, state: State, look: Look) -> Image:
     gain = look.gain * (1 + look.flicker * _noise(look, state, 1, (1,)))
     rows = image.reshape(len(image), -1)  # Whole rows vectorize; three channels do not.
     rows = rows * jnp.tile(gain, image.shape[1]) + look.noise * _noise(look, state, 2, rows.shape)
-    return jnp.clip(rows, 0, 1).reshape(image.shape)
-
-
-NOISE_LIMIT = 12**0.5  # No value from `_noise` is larger.
+    return rows.reshape(image.shape)
 
 
 def _noise(look: Look, state: State, stream: int, shape: tuple[int, ...]) -> Array:
-    """Nearly Gaussian values, new at each step: the four bytes of a hashed counter, added up.
+    """Gaussian values, cut from a fixed table at a place that changes with each step.
 
-    `jax.random.normal` would cost more for a frame than drawing it does.
+    Drawing new ones would cost more than drawing the frame does.
     """
-    counter = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    mixed = _hash(counter + _hash(look.seed + (3 * state.steps + stream).astype(jnp.uint32)))
-    total = (mixed & 255) + (mixed >> 8 & 255) + (mixed >> 16 & 255) + (mixed >> 24)
-    return (total.astype(jnp.int32) - 510) * (NOISE_LIMIT / 512)
-
-
-def _hash(values: Array) -> Array:
-    for multiplier in (0x7FEB352D, 0x846CA68B):
-        values = (values ^ values >> 16) * jnp.uint32(multiplier)
-    return values ^ values >> 16
+    size = math.prod(shape)
+    table = np.random.default_rng(stream).standard_normal(size + NOISE_PLACES, np.float32)
+    place = (look.seed + NOISE_STRIDE * state.steps.astype(jnp.uint32)) % NOISE_PLACES
+    return jax.lax.dynamic_slice(table, (place,), (size,)).reshape(shape)

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
@@ -50,7 +49,7 @@ class Reach:
         draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
         (yaw, presence), start, spots = draws[0], draws[1], draws[2:]
         present = presence >= settings.absent_share
-        spot = jnp.where(present, self._place(spots), target_spots(arm).mean(0))
+        spot = jnp.where(present, self._place(spots), arm.workspace.middle)
         half = settings.target_size / 2
         target = Box(jnp.append(spot, half), jnp.full(3, half), yaw * jnp.pi / 2)
 
@@ -84,6 +83,10 @@ class Reach:
     def at_goal(self, state: State) -> Flag:
         return state.present & (state.distance < self.settings.success_distance)
 
+    def has_settled(self, state: State) -> Flag:
+        """A few steps after it gets within range, the tool has gone on to the middle."""
+        return self.at_goal(state) & (state.held >= self.settings.settle_steps)
+
     @property
     def geometry_size(self) -> int:
         return self.arm.joint_count + 8
@@ -91,7 +94,7 @@ class Reach:
     def geometry(self, state: State) -> Float[Array, "joints+8"]:
         """What a camera could tell of the state, scaled to about 1."""
         tool, goal = state.pose.tool, state.goal
-        middle = jnp.append(target_spots(self.arm).mean(0), TYPICAL_LENGTH)
+        middle = jnp.append(self.arm.workspace.middle, TYPICAL_LENGTH)
         lengths = jnp.concatenate([tool - middle, (goal - middle)[:2]]) / TYPICAL_LENGTH
         # The last centimetres matter most, so the way to the goal is magnified and squashed.
         way = jnp.arcsinh(4 * (goal - tool) / TYPICAL_LENGTH)
@@ -103,9 +106,9 @@ class Reach:
         return jnp.concatenate([self.geometry(state), extras])
 
     def _place(self, draws: Float[Array, "tries 2"]) -> Float[Array, "2"]:
-        low, high = np.stack([self.arm.numbers("target_x"), self.arm.numbers("target_y")], -1)
-        inner, outer = self.arm.numbers("target_radius")
-        spots = low + draws * (high - low)
+        area = self.arm.workspace
+        inner, outer = area.inner_radius, area.outer_radius
+        spots = area.low + draws * (area.high - area.low)
         radii = length(spots)
         first = jnp.argmax((radii >= inner) & (radii <= outer))
         return spots[first] * jnp.clip(radii[first], inner, outer) / radii[first]
@@ -116,12 +119,3 @@ class Reach:
         avoided = present & (settings.goal_height > settings.target_size + 2 * settings.margin)
         to_target = jnp.where(avoided, box_gap(arm, pose.shapes, target), jnp.inf)
         return jnp.stack([table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]).min()
-
-
-def target_spots(arm: Arm) -> np.ndarray:
-    """A grid of (x, y) over the part of the table where targets lie."""
-    x, y = (np.linspace(*arm.numbers(name), 21) for name in ("target_x", "target_y"))
-    spots = np.stack(np.meshgrid(x, y), -1).reshape(-1, 2).astype(np.float32)
-    inner, outer = arm.numbers("target_radius")
-    radii = np.linalg.norm(spots, axis=-1)
-    return spots[(radii >= inner) & (radii <= outer)]

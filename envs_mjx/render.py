@@ -4,6 +4,8 @@ Each capsule is traced in a small window around it. A hit's depth, coverage and 
 into one integer, so that a scattered `min` sorts out which shape a pixel shows.
 """
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -82,14 +84,19 @@ def ground_shadow(scene: Scene, shapes: Capsules) -> Plane:
 
     x, y = table_points(scene.camera, scene.camera.pixel_rays())
     u, v = (x * row[0] + y * row[1] for row in flatten)
-    darkest = jnp.full_like(u, -0.5)
-    # Unrolled: XLA then keeps each pixel in registers, five times faster than a reduction.
-    for number in range(len(table)):
-        u0, v0, du, dv, per_u, per_v, radius2, steepness = (table[number, i] for i in range(8))
+
+    def depth_inside(row: Array) -> Plane:
+        u0, v0, du, dv, per_u, per_v, radius2, steepness = row
         share = jnp.clip((u - u0) * per_u + (v - v0) * per_v, 0, 1)
-        miss2 = (u - u0 - share * du) ** 2 + (v - v0 - share * dv) ** 2
-        darkest = jnp.maximum(darkest, (radius2 - miss2) * steepness)
-    return jnp.minimum(darkest + 0.5, 1)
+        return (radius2 - (u - u0 - share * du) ** 2 - (v - v0 - share * dv) ** 2) * steepness
+
+    # Unrolled, a CPU keeps each pixel in registers and runs five times faster than with a
+    # reduction. The GPU compiler takes minutes over that same form.
+    deepest = lax.platform_dependent(
+        cpu=lambda: reduce(jnp.maximum, map(depth_inside, table)),
+        default=lambda: jax.vmap(depth_inside)(table).max(0),
+    )
+    return jnp.clip(deepest + 0.5, 0, 1)
 
 
 def window_at(camera: Pinhole, point: Array, side: int) -> tuple[Int[Array, "2"], Array, Array]:
@@ -107,7 +114,7 @@ def along(rays: Array, vector: Array) -> Array:
 def _trace(scene: Scene, capsule: Capsules, number: Array, window: int) -> tuple[Array, Array]:
     camera, radius = scene.camera, capsule.radius
     corner, rows, columns = window_at(camera, (capsule.start + capsule.end) / 2, window)
-    rays = camera.rays(columns, rows)
+    rays = camera.rays(columns, rows[:, None])
     start, extent = capsule.start - camera.position, length(capsule.end - capsule.start)
     axis = (capsule.end - capsule.start) / extent
     to_start, cosine, lean = along(rays, start), along(rays, axis), dot(start, axis)

@@ -22,8 +22,10 @@ def paint_box(
     middle = jnp.append(shadow_middle[:2], box.centre[2])
     corner, rows, columns = window_at(camera, middle, scene.target_window)
     size = (len(rows), len(columns))
-    offsets = (np.arange(SAMPLES) + 0.5) / SAMPLES - 0.5
-    rays = camera.rays((columns + offsets[:, None]).ravel(), (rows + offsets[:, None]).ravel())
+    # A row of rays holds all the samples of a row of pixels, and one product averages them.
+    down, across = ((np.indices((SAMPLES, SAMPLES, size[1]))[:2] + 0.5) / SAMPLES - 0.5).reshape(2, -1)
+    rays = camera.rays(jnp.tile(columns, SAMPLES**2) + across, rows[:, None] + down)
+    average = np.tile(np.eye(size[1], dtype=np.float32), (SAMPLES**2, 1)) / SAMPLES**2
 
     axes = box.unturn(jnp.eye(3)).T
     eye, light = box.unturn(camera.position - box.centre), box.unturn(scene.light)
@@ -35,8 +37,10 @@ def paint_box(
     ground = (x - box.centre[0], y - box.centre[1], -box.centre[2])
     _, shaded = _enter(box, [along(ground, axis) for axis in axes], list(light))
 
-    samples = jnp.stack([hit, hit * lit, shaded & ~hit & scene.shadows])
-    cover, lit, shade = opacity * samples.reshape(3, SAMPLES, size[0], SAMPLES, size[1]).mean((1, 3))
+    cover, lit, shade = (
+        opacity * (samples.astype(jnp.float32) @ average)
+        for samples in (hit, hit * lit, shaded & ~hit & scene.shadows)
+    )
 
     arm, depth, arm_shadow = (
         lax.dynamic_slice(plane, corner, size) for plane in (frame.mask, frame.depth, frame.shadow)

@@ -10,7 +10,6 @@ from jaxtyping import Array, Float
 from envs_mjx.arm import Arm
 from envs_mjx.arrays import Image, Scalar, Vector
 from envs_mjx.camera import Pinhole, orbit_camera
-from envs_mjx.reach import target_spots
 
 GROUND = (0.1, 0.55, 0.2)
 SKY = (0.6, 0.6, 0.6)
@@ -34,7 +33,7 @@ class Scene:
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:
-    side = float(arm.numbers("camera_side_degrees")[0])
+    side = arm.workspace.camera_side_degrees
     return orbit_camera(side_degrees=side, width=size, height=size)
 
 
@@ -71,7 +70,7 @@ def _arm_windows(arm: Arm, camera: Pinhole) -> tuple[int, ...]:
 def _target_window(arm: Arm, camera: Pinhole, size: float) -> int:
     shadow_length = 1 / np.tan(np.radians(LOWEST_LIGHT_DEGREES))
     radius = LARGEST_TARGET * size * np.hypot(np.sqrt(2) + shadow_length, 1) / 2
-    return window_for(camera, np.pad(target_spots(arm), ((0, 0), (0, 1))), radius)
+    return window_for(camera, np.pad(arm.workspace.spots, ((0, 0), (0, 1))), radius)
 
 
 def window_for(camera: Pinhole, middles: np.ndarray, radius: float) -> int:
@@ -84,4 +83,4 @@ def window_for(camera: Pinhole, middles: np.ndarray, radius: float) -> int:
     bearing, half_angle = np.arctan2(sideways, ahead), np.arcsin(radius / np.hypot(sideways, ahead))
     outer_edge = np.tan(np.minimum(bearing + half_angle, 1.5)) - np.tan(bearing)
     pixels = 2 * np.max(outer_edge * np.asarray(camera.focal)) + 2
-    return min(8 * int(np.ceil(pixels / 8)), whole)  # Eight floats fill a vector register.
+    return min(8 * int(np.ceil(max(pixels, 16) / 8)), whole)  # Shorter rows do not vectorize.

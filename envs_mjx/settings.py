@@ -13,7 +13,9 @@ class TaskSettings:
     """Side of the target cube."""
     success_distance: float = 0.05
     """The tool point is at the goal when it is this close."""
-    hold_steps: int = 8
+    settle_steps: int = 4
+    """Steps at the goal after which the policy should say that it has arrived."""
+    hold_steps: int = 10
     """Steps at the goal that end an episode. More than one teaches the arm to stay there."""
     horizon: int = 50
     """Steps before an episode times out."""

@@ -10,7 +10,7 @@ from envs_mjx.reach import State
 # Weights against the position error, in metres for each radian.
 POINT_DOWN = 0.05
 STAY_NEAR_HOME = 0.012
-DAMPING = 0.03
+DAMPING = 0.05
 LIMIT_STIFFNESS = 0.5
 LIMIT_BUFFER = 0.05  # Radians short of a joint's limit.
 GAIN = 0.7  # Below 1, so that a student who misjudges the distance does not overshoot.

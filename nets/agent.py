@@ -3,13 +3,15 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
+from nets.patches import OverlappingConv, to_patches
 from nets.settings import AgentSettings
 
-Images = Float[Array, "batch height width 3"]
+Images = UInt8[Array, "batch height width 3"]
 Memory = Float[Array, "batch memory"]
 
+STRIDE = 4
 CONTRAST = 4.0  # Brings a frame's difference from the empty scene to about 1 on the arm.
 
 
@@ -45,8 +47,9 @@ class Agent(nnx.Module):
         dense, memory, head = settings.dense_width, settings.memory_width, settings.head_width
         rows, columns = (((side - 8) // 4 - 4) // 2 + 1 for side in empty_scene.shape[:2])
         self.joints, self.memory_size = joints, 2 * memory
-        self.empty_scene = nnx.Variable(empty_scene) if settings.normalize else None
-        self.first = nnx.Conv(3, first, (8, 8), 4, padding="VALID", rngs=rngs)
+        empty_patches = to_patches(empty_scene[None], STRIDE)
+        self.empty_scene = nnx.Variable(empty_patches) if settings.normalize else None
+        self.first = OverlappingConv(3, first, STRIDE, rngs=rngs)
         self.second = nnx.Conv(first, second, (5, 5), 2, padding="VALID", rngs=rngs)
         self.dense = linear(rows * columns * second, dense)
         self.norm = nnx.LayerNorm(dense, rngs=rngs) if settings.normalize else None
@@ -73,7 +76,7 @@ class Agent(nnx.Module):
         return self._features(seen, recalled), memory
 
     def replay(
-        self, images: Float[Array, "time batch height width 3"], memory: Memory, ended: Array
+        self, images: UInt8[Array, "time batch height width 3"], memory: Memory, ended: Array
     ) -> Float[Array, "time batch features"]:
         """The features of many steps at once. The memory is wiped after a step that `ended`."""
         seen = self._see(images.reshape(-1, *images.shape[2:])).reshape(*ended.shape, -1)
@@ -98,9 +101,10 @@ class Agent(nnx.Module):
         return self.critic(critic_view if self.sees_state else features)[..., 0]
 
     def _see(self, images: Images) -> Array:
+        patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
         if self.empty_scene is not None:
-            images = CONTRAST * (images - jax.lax.stop_gradient(self.empty_scene[...]))
-        maps = nnx.relu(self.second(nnx.relu(self.first(images))))
+            patches = CONTRAST * (patches - jax.lax.stop_gradient(self.empty_scene[...]))
+        maps = nnx.relu(self.second(nnx.relu(self.first(patches))))
         seen = self.dense(maps.reshape(maps.shape[0], self.dense.in_features))
         return nnx.relu(seen if self.norm is None else self.norm(seen))
 

@@ -3,9 +3,8 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
-Maps = Float[Array, "batch height width channels"]
+from nets.patches import Maps
 
 EPSILON = 1e-8
 

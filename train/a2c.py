@@ -15,7 +15,7 @@ from nets.agent import Agent, Decision
 from nets.settings import AgentSettings
 from train.a2c_loss import Losses, Targets, a2c_loss, advantages, spread_over_levels
 from train.devices import SPLIT, WHOLE, mean_over_devices, mesh_for, place, spread
-from train.optimizer import falling_rate
+from train.schedule import falling_rate
 from train.rollout import Episodes, Step, World, rollout, start_episodes
 from train.settings import A2CSettings
 
@@ -54,7 +54,10 @@ def learn(
     world: World, network: AgentSettings, settings: A2CSettings, updates: int, seed: int
 ) -> Iterator[tuple[Agent, Metrics]]:
     """Train a new agent, and yield it after each update."""
-    optimizer = make_optimizer(settings, updates)
+    optimizer = optax.chain(
+        optax.clip_by_global_norm(settings.gradient_limit),
+        optax.adam(falling_rate(settings.learning_rate, updates), b2=0.99),
+    )
     mesh = mesh_for(settings.environments)
 
     def start(world: World, keys: Array) -> tuple[Learner, Episodes]:
@@ -74,14 +77,6 @@ def learn(
     for _ in range(updates):
         learner, episodes, keys, metrics = update(world, learner, episodes, keys)
         yield learner.agent, metrics
-
-
-def make_optimizer(settings, updates):
-    rate = falling_rate(settings.learning_rate, updates)
-    if settings.muon:
-        from train.optimizer import muon
-        return optax.chain(optax.clip_by_global_norm(settings.gradient_limit), muon(rate))
-    return optax.chain(optax.clip_by_global_norm(settings.gradient_limit), optax.adam(rate, b2=0.99))
 
 
 def _update(
@@ -136,5 +131,5 @@ def _targets(
         value=values + advantage,
         taught=spread_over_levels(taught, world.levels),
         geometry=jax.vmap(jax.vmap(task.geometry))(states),
-        arrived=task.at_goal(states),
+        arrived=task.has_settled(states),
     )

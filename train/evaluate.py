@@ -1,6 +1,6 @@
 """Scoring an agent in simulation, acting as its exported file does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -12,38 +12,9 @@ from nets.agent import Agent, Decision
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
 from train.policy import has_arrived, mean_action
 from train.rollout import World, rollout, start_episodes
+from train.scores import Evaluation, summarize
 
 BATCH = 40
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Shares of the episodes, unless the name says otherwise. An episode ends on `arrived`."""
-
-    reached_10cm: float
-    reached_5cm: float
-    stopped_10cm: float
-    stopped_5cm: float
-    said_arrived: float
-    median_error_cm: float
-    mean_steps: float
-    refused_steps: int
-    episodes: int
-
-
-def summarize(nearest: np.ndarray, final: np.ndarray, arrived: np.ndarray, steps: np.ndarray, refused: np.ndarray) -> Evaluation:
-    """The figures of a set of episodes, from one value of each kind an episode."""
-    return Evaluation(
-        reached_10cm=float(np.mean(nearest <= 0.10)),
-        reached_5cm=float(np.mean(nearest <= 0.05)),
-        stopped_10cm=float(np.mean(final <= 0.10)),
-        stopped_5cm=float(np.mean(final <= 0.05)),
-        said_arrived=float(np.mean(arrived)),
-        median_error_cm=round(100 * float(np.median(final)), 2),
-        mean_steps=float(np.mean(steps)),
-        refused_steps=int(np.sum(refused)),
-        episodes=len(final),
-    )
 
 
 def evaluate(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation:
@@ -60,8 +31,7 @@ def evaluate(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation
 
 def _run(horizon: int, world: World, agent: Agent, seed: Array, numbers: Array) -> tuple[Array, ...]:
     def act(decision: Decision, _: Array) -> tuple[Array, Array]:
-        action = mean_action(decision, world.levels)
-        return action, has_arrived(decision, action)
+        return mean_action(decision, world.levels), has_arrived(decision)
 
     # Folded twice, so that no seed gives the episodes that training saw with that seed.
     key = jax.random.fold_in(jax.random.key(seed), 2**31 - 1)

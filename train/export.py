@@ -24,10 +24,10 @@ def export_policy(world: World, agent: Agent, metadata: dict[str, str]) -> bytes
     levels, largest_step = np.asarray(world.levels), world.task.arm.largest_step
 
     def policy(image: Array, memory: Array) -> tuple[Array, Array, Array]:
-        features, memory = agent(image.astype(jnp.float32) / 255, memory)
+        features, memory = agent(image, memory)
         decision = agent.decide(features)
         action = mean_action(decision, levels)
-        return action * largest_step, memory, has_arrived(decision, action)
+        return action * largest_step, memory, has_arrived(decision)
 
     (batch,) = jax.export.symbolic_shape("N")
     inputs = [

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from envs_mjx.arrays import choose
-from envs_mjx.observe import Images, Look, draw_look, observe
+from envs_mjx.observe import Look, Photos, draw_look, observe
 from envs_mjx.reach import Outcome, Reach, State
 from envs_mjx.scene import Scene
 from envs_mjx.settings import Randomization
@@ -30,7 +30,7 @@ class World:
     def levels(self) -> Float[Array, "levels"]:
         return jnp.asarray(self.task.settings.action_levels)
 
-    def observe(self, episodes: "Episodes") -> Images:
+    def observe(self, episodes: "Episodes") -> Photos:
         return observe(self.scene, self.generator, episodes.states, episodes.looks)
 
 
@@ -48,7 +48,7 @@ class Step:
     """One step of each episode. `rollout` stacks them with time first."""
 
     before: State
-    image: Images
+    image: Photos
     features: Array
     decision: Decision
     choice: Any  # Whatever the way of acting wants to keep.

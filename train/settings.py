@@ -13,7 +13,7 @@ class A2CSettings:
     """Episodes that run side by side."""
     rollout_steps: int = 4
     """Steps of each between two updates."""
-    learning_rate: float = 2e-3
+    learning_rate: float = 1.5e-3
     """Peak learning rate. It falls to zero by the last step."""
     discount: float = 0.9
     """Discount of future reward."""
@@ -33,7 +33,6 @@ class A2CSettings:
     """Weight of telling when the tool is at the goal."""
     gradient_limit: float = 5.0
     """Gradients are scaled down to at most this norm."""
-    muon: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from envs_mjx.observe import Images
 from nets.discriminator import PatchDiscriminator
 from nets.generator import Generator
 from train.devices import SPLIT, WHOLE, mean_over_devices, mesh_for, place, spread
-from train.optimizer import falling_rate
+from train.schedule import falling_rate
 from train.pairs import Pairs
 from train.settings import SicganSettings
 from train.sicgan_loss import BothWays, GeneratorLosses, discriminator_loss, generator_loss
@@ -30,10 +30,8 @@ def fit_sicgan(
     settings: SicganSettings, pairs: Pairs, backdrop: Image, rows: np.ndarray, seed: int
 ) -> Iterator[tuple[BothWays, GeneratorLosses]]:
     """Train on these rows of the pairs, and yield the generators after each update."""
-    for_make, for_judge = (
-        optax.adam(falling_rate(rate, settings.updates), b1=0.5 if rate < 1e-3 else 0.9, b2=0.99)
-        for rate in (settings.learning_rate, settings.discriminator_rate)
-    )
+    for_make = optax.adam(falling_rate(settings.learning_rate, settings.updates), b2=0.99)
+    for_judge = optax.adam(falling_rate(settings.discriminator_rate, settings.updates), b1=0.5)
 
     @jax.jit
     def start(plain: Image, real: Image) -> tuple[Sicgan, Sicgan]:

@@ -1,0 +1,40 @@
+"""Moving between pixels and squares of pixels, so that strided convolutions become products."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+Maps = Float[Array, "batch height width channels"]
+
+
+def to_patches(images: Maps, side: int) -> Maps:
+    _, height, width, channels = images.shape
+    strips = images.reshape(-1, side, width // side, side * channels).swapaxes(1, 2)
+    return strips.reshape(-1, height // side, width // side, side * side * channels)
+
+
+def to_pixels(patches: Maps, side: int) -> Maps:
+    _, rows, columns, size = patches.shape
+    strips = patches.reshape(-1, columns, side, size // side).swapaxes(1, 2)
+    return strips.reshape(-1, rows * side, columns * side, size // side**2)
+
+
+class OverlappingConv(nnx.Module):
+    """An unpadded convolution whose kernel is twice its stride, as one matrix product.
+
+    It takes `to_patches(images, stride)`. On a CPU it is faster than XLA's own convolution.
+    """
+
+    def __init__(self, inputs: int, outputs: int, stride: int, *, rngs: nnx.Rngs) -> None:
+        self.stride = stride
+        shape = (2 * stride, 2 * stride, inputs, outputs)
+        self.kernel = nnx.Param(nnx.initializers.lecun_uniform()(rngs.params(), shape))
+        self.bias = nnx.Param(jnp.zeros(outputs))
+
+    def __call__(self, patches: Maps) -> Maps:
+        stride, outputs = self.stride, self.bias.shape[0]
+        quarters = self.kernel[...].reshape(2, stride, 2, -1, outputs).transpose(1, 3, 0, 2, 4)
+        parts = patches @ quarters.reshape(-1, 4 * outputs)
+        top_left, top_right, low_left, low_right = jnp.split(parts, 4, -1)
+        top = top_left[:, :-1, :-1] + top_right[:, :-1, 1:]
+        return top + low_left[:, 1:, :-1] + low_right[:, 1:, 1:] + self.bias[...]

@@ -1,0 +1,62 @@
+"""From photos of a robot cell to a camera-only policy for its arm.
+
+Names load on first use, so that the ones which drive hardware never start JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sim2real_jax.siblings import check_siblings
+
+if TYPE_CHECKING:
+    from deploy.control import Episode as Episode
+    from deploy.control import run_episode as run_episode
+    from deploy.errors import Sim2RealError as Sim2RealError
+    from deploy.interfaces import Camera as Camera
+    from deploy.interfaces import Robot as Robot
+    from deploy.policy_file import Policy as Policy
+    from envs_mjx.robots import built_in_models as built_in_models
+    from envs_mjx.settings import Randomization as Randomization
+    from envs_mjx.settings import TaskSettings as TaskSettings
+    from nets.settings import AgentSettings as AgentSettings
+    from nets.settings import DiscriminatorSettings as DiscriminatorSettings
+    from nets.settings import GeneratorSettings as GeneratorSettings
+    from sim2real_jax.pipeline import calibrate as calibrate
+    from sim2real_jax.pipeline import evaluate as evaluate
+    from sim2real_jax.pipeline import export as export
+    from sim2real_jax.pipeline import fit as fit
+    from sim2real_jax.pipeline import train as train
+    from sim2real_jax.pipeline import transfer as transfer
+    from sim2real_jax.practice.cell import PracticeCell as PracticeCell
+    from sim2real_jax.practice.demo import demo as demo
+    from sim2real_jax.settings import Settings as Settings
+    from train.settings import A2CSettings as A2CSettings
+    from train.settings import SicganSettings as SicganSettings
+
+_NAMES = {
+    "deploy.control": "Episode run_episode",
+    "deploy.errors": "Sim2RealError",
+    "deploy.interfaces": "Camera Robot",
+    "deploy.policy_file": "Policy",
+    "envs_mjx.robots": "built_in_models",
+    "envs_mjx.settings": "Randomization TaskSettings",
+    "nets.settings": "AgentSettings DiscriminatorSettings GeneratorSettings",
+    "sim2real_jax.pipeline": "calibrate evaluate export fit train transfer",
+    "sim2real_jax.practice.cell": "PracticeCell",
+    "sim2real_jax.practice.demo": "demo",
+    "sim2real_jax.settings": "Settings",
+    "train.settings": "A2CSettings SicganSettings",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    check_siblings()
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

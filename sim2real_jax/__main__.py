@@ -1,0 +1,14 @@
+"""The `sim2real` command."""
+
+from sim2real_jax.siblings import claim_siblings
+
+
+def main() -> None:
+    claim_siblings()
+    from sim2real_jax.cli import run_command
+
+    run_command()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""The stages that train a run's agent, score it and export it."""
+
+import time
+from collections import deque
+from dataclasses import asdict
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from deploy.errors import Sim2RealError
+from deploy.policy_file import PolicyInfo
+from nets.agent import Agent
+from sim2real_jax.progress import stage
+from sim2real_jax.run_folder import RunFolder, write_whole
+from sim2real_jax.run_world import restore, run_camera, run_world
+from sim2real_jax.settings import Settings, from_json
+from train.a2c import learn, new_agent
+from train.checkpoint import save_network
+from train.evaluate import evaluate
+from train.export import export_policy
+from train.rollout import World
+from train.scores import Evaluation
+
+RECENT_UPDATES = 100
+
+
+def train_agent(run: RunFolder, settings: Settings) -> tuple[World, Agent, float]:
+    """Also returns the steps a second, timed from the first update on so as to omit compiling."""
+    batch = settings.a2c.environments * settings.a2c.rollout_steps
+    updates = max(settings.steps // batch, 1)
+    endings: deque[tuple[float, float]] = deque(maxlen=RECENT_UPDATES)
+    with stage("Training the policy", updates) as advance:
+        world = run_world(run, settings)
+        learning = learn(world, settings.agent, settings.a2c, updates, settings.seed)
+        for done, update in enumerate(learning, 1):
+            agent, metrics = update[0], jax.device_get(update[1])
+            if not np.isfinite(jax.tree.leaves(metrics)).all():
+                raise Sim2RealError("Training diverged. Lower --a2c.learning-rate.")
+            if done == 1:
+                began = time.perf_counter()
+            endings.append((metrics.succeeded, metrics.timed_out))
+            succeeded, timed_out = np.sum(endings, 0)
+            share = succeeded / max(succeeded + timed_out, 1e-9)
+            advance(done, f"{share:.0%} of episodes hold the goal while exploring")
+        steps_per_second = (updates - 1) * batch / (time.perf_counter() - began)
+        save_network(run.path / "agent", agent)
+    figures = {"steps": updates * batch, "steps_per_second": steps_per_second}
+    run.write("agent", figures | {"settings": asdict(settings)})
+    return world, agent, steps_per_second
+
+
+def load_agent(run: RunFolder) -> tuple[World, Agent]:
+    with run.record("agent") as record:
+        settings = from_json(Settings, record["settings"])
+    world = run_world(run, settings)
+    like = jax.eval_shape(lambda: new_agent(world, settings.agent, jax.random.key(0)))
+    return world, restore(run, "agent", like)
+
+
+def score(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation:
+    with stage("Evaluating in simulation"):
+        return evaluate(world, agent, episodes, seed)
+
+
+def write_policy(run: RunFolder, world: World, agent: Agent, file: Path) -> None:
+    arm, task = world.task.arm, world.task.settings
+    info = PolicyInfo(
+        robot=run.robot,
+        mjcf=run.mjcf,
+        joint_low=arm.low.tolist(),
+        joint_high=arm.high.tolist(),
+        largest_step=arm.largest_step.tolist(),
+        margin=task.margin,
+        goal_height=task.goal_height,
+        horizon=task.horizon,
+        camera=run_camera(run),
+    )
+    with stage("Exporting"):
+        write_whole(file, export_policy(world, agent, info.to_metadata()))
