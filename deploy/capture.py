@@ -44,7 +44,9 @@ class Capture:
     def photos(self, size: int) -> np.ndarray:
         """Every photo as a policy would see it: uint8, RGB."""
         with ThreadPoolExecutor(4) as pool:
-            return np.stack(list(pool.map(lambda file: policy_image(self.frame(file), size), self.files)))
+            return np.stack(
+                list(pool.map(lambda file: policy_image(self.frame(file), size), self.files))
+            )
 
     def frame(self, file: Path) -> np.ndarray:
         frame, camera = read_photo(file), self.intrinsics
@@ -87,7 +89,9 @@ def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
     if any(row.cells.get(f"q{len(low) + 1}") for row in rows):
         raise Sim2RealError(f"{table} has more joints than this robot's {len(low)}. Check --robot.")
     joints = np.array([[row.number(column) for column in columns] for row in rows])
-    for photo, joint in np.argwhere((joints < low - LIMIT_SLACK) | (joints > high + LIMIT_SLACK))[:1]:
+    for photo, joint in np.argwhere((joints < low - LIMIT_SLACK) | (joints > high + LIMIT_SLACK))[
+        :1
+    ]:
         raise Sim2RealError(
             f"{rows[photo].place}: {columns[joint]} is {joints[photo, joint]:g}, outside this robot's "
             f"{low[joint]:.2f} to {high[joint]:.2f}. Check --robot, and write radians, not degrees."

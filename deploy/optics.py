@@ -55,7 +55,10 @@ class Calibration:
         return seen[..., :2] / seen[..., 2:]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"position": self.position.tolist(), "rotation": self.rotation.tolist()}
+        return asdict(self) | {
+            "position": self.position.tolist(),
+            "rotation": self.rotation.tolist(),
+        }
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Calibration":

@@ -50,9 +50,13 @@ class Policy:
         with reading(file, "Give a policy.onnx that sim2real wrote."):
             model = file.read_bytes()
             try:
-                self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+                self._session = onnxruntime.InferenceSession(
+                    model, options, ["CPUExecutionProvider"]
+                )
             except Exception as error:  # ONNX Runtime's errors share no narrower base.
-                raise ValueError("it is not an ONNX model that this ONNX Runtime can load") from error
+                raise ValueError(
+                    "it is not an ONNX model that this ONNX Runtime can load"
+                ) from error
             values = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             check_format(file, values.pop("format_version"), FORMAT_VERSION)
             self.info = PolicyInfo(**values | {"camera": Calibration.from_json(values["camera"])})

@@ -17,7 +17,9 @@ class Row:
 
     def text(self, column: str) -> str:
         if not self.cells.get(column):
-            raise Sim2RealError(f"{self.place} has no value for {column}. Fill it in or drop the row.")
+            raise Sim2RealError(
+                f"{self.place} has no value for {column}. Fill it in or drop the row."
+            )
         return self.cells[column]
 
     def number(self, column: str) -> float:

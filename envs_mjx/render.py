@@ -44,7 +44,9 @@ def render(scene: Scene, shapes: Capsules) -> Frame:
         corners, hits = trace(scene, shapes.take(numbers), numbers, window)
         depth, clear, paint = _unpack(hits)
         front = _scatter_min(front, corners, hits)
-        fullest = _scatter_min(fullest, corners, (clear << DEPTH_BITS | depth) << PAINT_BITS | paint)
+        fullest = _scatter_min(
+            fullest, corners, (clear << DEPTH_BITS | depth) << PAINT_BITS | paint
+        )
 
     # Two layers smooth both the outline and the edges where one link passes before another.
     depth, front_clear, front_paint = _unpack(front)

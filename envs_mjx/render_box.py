@@ -23,7 +23,9 @@ def paint_box(
     corner, rows, columns = window_at(camera, middle, scene.target_window)
     size = (len(rows), len(columns))
     # A row of rays holds all the samples of a row of pixels, and one product averages them.
-    down, across = ((np.indices((SAMPLES, SAMPLES, size[1]))[:2] + 0.5) / SAMPLES - 0.5).reshape(2, -1)
+    down, across = ((np.indices((SAMPLES, SAMPLES, size[1]))[:2] + 0.5) / SAMPLES - 0.5).reshape(
+        2, -1
+    )
     rays = camera.rays(jnp.tile(columns, SAMPLES**2) + across, rows[:, None] + down)
     average = np.tile(np.eye(size[1], dtype=np.float32), (SAMPLES**2, 1)) / SAMPLES**2
 

@@ -59,7 +59,9 @@ def plain_scene(
 def _arm_windows(arm: Arm, camera: Pinhole) -> tuple[int, ...]:
     data = mujoco.MjData(arm.model)
     middles = []
-    for joints in np.random.default_rng(0).uniform(arm.low, arm.high, (SAMPLED_POSES, data.qpos.size)):
+    for joints in np.random.default_rng(0).uniform(
+        arm.low, arm.high, (SAMPLED_POSES, data.qpos.size)
+    ):
         data.qpos = joints
         mujoco.mj_kinematics(arm.model, data)
         middles.append(data.geom_xpos.copy())

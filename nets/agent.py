@@ -63,7 +63,11 @@ class Agent(nnx.Module):
         self.sees_state = width > 0
         self.critic = (
             nnx.Sequential(
-                linear(critic_view, width), nnx.relu, linear(width, width), nnx.relu, linear(width, 1)
+                linear(critic_view, width),
+                nnx.relu,
+                linear(width, width),
+                nnx.relu,
+                linear(width, 1),
             )
             if self.sees_state
             else linear(head or memory, 1)

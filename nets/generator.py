@@ -54,14 +54,18 @@ class Generator(nnx.Module):
         self.stem = DemodulatedConv(3 * patch**2, widths[0], edge, rngs=rngs)
         levels = list(pairwise(widths))
         self.down = nnx.List([DemodulatedConv(a, b, 3, scale=0.5, rngs=rngs) for a, b in levels])
-        self.blocks = nnx.List([ResidualBlock(widths[-1], rngs=rngs) for _ in range(settings.blocks)])
+        self.blocks = nnx.List(
+            [ResidualBlock(widths[-1], rngs=rngs) for _ in range(settings.blocks)]
+        )
         self.up = nnx.List([DemodulatedConv(b, a, 3, scale=2, rngs=rngs) for a, b in levels[::-1]])
         outputs, small = (6 if settings.backdrop else 3) * patch**2, nnx.initializers.normal(0.002)
         self.last = nnx.Conv(widths[0], outputs, (edge, edge), kernel_init=small, rngs=rngs)
 
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Array:
         patches = to_patches(images, self.patch)
-        change = CONTRAST * (patches - (0.5 if self.backdrop is None else self.backdrop.source[...]))
+        change = CONTRAST * (
+            patches - (0.5 if self.backdrop is None else self.backdrop.source[...])
+        )
         maps = self.stem(change)
         maps = nnx.relu(maps if self.backdrop is None else maps + self.backdrop.position[...])
         for down in self.down:

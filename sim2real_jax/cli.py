@@ -17,7 +17,9 @@ from sim2real_jax.settings import Settings
 if TYPE_CHECKING:
     from train.scores import Evaluation
 
-CapturePath = Annotated[Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")]
+CapturePath = Annotated[
+    Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")
+]
 RunPath = Annotated[Positional[Path], tyro.conf.arg(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path, tyro.conf.arg(metavar="FOLDER", help="Where to write.")]
 RobotName = Annotated[str, tyro.conf.arg(metavar="|".join(built_in_models()), help="The arm.")]
@@ -27,7 +29,9 @@ DEFAULTS = Settings()
 INTERRUPTED = 130
 
 
-def demo(out: Out, robot: RobotName = "irb120", episodes: int = 100, settings: Flags = DEFAULTS) -> None:
+def demo(
+    out: Out, robot: RobotName = "irb120", episodes: int = 100, settings: Flags = DEFAULTS
+) -> None:
     """Run the whole chain in a simulated practice cell, with no hardware.
 
     Args:
@@ -55,7 +59,9 @@ def fit(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFA
     print(f"Samples: {api.fit(capture, robot=robot, out=out, settings=settings)}")
 
 
-def train(robot: RobotName, out: Out, capture: Path | None = None, settings: Flags = DEFAULTS) -> None:
+def train(
+    robot: RobotName, out: Out, capture: Path | None = None, settings: Flags = DEFAULTS
+) -> None:
     """Train, evaluate and export a policy.
 
     Args:
@@ -91,8 +97,12 @@ def run_command(arguments: list[str] | None = None) -> None:
         )
     except Sim2RealError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:
+        sys.exit(1)
     except OSError as error:
-        sys.exit(f"error: {error}. Check that the path is a folder you can write to, with space left.")
+        sys.exit(
+            f"error: {error}. Check that the path is a folder you can write to, with space left."
+        )
     except KeyboardInterrupt:
         print("Interrupted. Finished stages are kept.", file=sys.stderr)
         sys.exit(INTERRUPTED)

@@ -116,7 +116,9 @@ def robot_model(robot: str) -> str:
     return models[robot]
 
 
-def _begin_in_cell(folder: Path, robot: str, out: Path, settings: Settings) -> tuple[RunFolder, _Cell]:
+def _begin_in_cell(
+    folder: Path, robot: str, out: Path, settings: Settings
+) -> tuple[RunFolder, _Cell]:
     mjcf = robot_model(robot)
     model = ArmModel(mjcf)
     capture = open_capture(folder, model.low, model.high)

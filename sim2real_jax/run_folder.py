@@ -33,7 +33,9 @@ class RunFolder:
         if self.has("run"):
             if (found := RunFolder.open(self.path)) != self:
                 other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
-                raise Sim2RealError(f"{self.path} holds a run of another {other}. Choose a new --out.")
+                raise Sim2RealError(
+                    f"{self.path} holds a run of another {other}. Choose a new --out."
+                )
             return
         refuse_if_used(self.path)
         identity = {"robot": self.robot, "capture_digest": self.capture_digest, "mjcf": self.mjcf}

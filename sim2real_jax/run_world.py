@@ -53,7 +53,9 @@ def run_world(run: RunFolder, settings: Settings) -> World:
             light, shadow = (jnp.asarray(np.float32(record[name])) for name in ("light", "shadow"))
         scene = scene.replace(light=light, shadow=shadow)
         sizes = settings.sicgan.generator
-        like = jax.eval_shape(lambda still: Generator(sizes, still, still, rngs=nnx.Rngs(0)), scene.backdrop)
+        like = jax.eval_shape(
+            lambda still: Generator(sizes, still, still, rngs=nnx.Rngs(0)), scene.backdrop
+        )
         generator = restore(run, "translator", like)
     return World(Reach(scene.arm, settings.task), scene, settings.randomization, generator)
 

@@ -69,10 +69,14 @@ class Settings:
         unit = math.lcm(4, generator.patch * 2 ** (len(generator.widths) - 1))
         if self.image_size % unit:
             raise Sim2RealError(f"image_size is {self.image_size}. Give a multiple of {unit}.")
-        if len(task.action_levels) < 2 or list(task.action_levels) != sorted(set(task.action_levels)):
+        if len(task.action_levels) < 2 or list(task.action_levels) != sorted(
+            set(task.action_levels)
+        ):
             raise Sim2RealError("Give two or more action_levels, in rising order.")
         if task.settle_steps >= task.hold_steps:
-            raise Sim2RealError("Episodes would end before arrival. Set hold_steps over settle_steps.")
+            raise Sim2RealError(
+                "Episodes would end before arrival. Set hold_steps over settle_steps."
+            )
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

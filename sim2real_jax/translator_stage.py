@@ -21,7 +21,9 @@ MOST_PAIRS = 4000  # More would only cost memory: the default fit draws 6,400 ti
 MOST_MEASURED, SHEET_COLUMNS, SHEET_ZOOM = 64, 8, 3
 
 
-def fit_translator(run: RunFolder, photos: np.ndarray, joints: np.ndarray, settings: Settings) -> None:
+def fit_translator(
+    run: RunFolder, photos: np.ndarray, joints: np.ndarray, settings: Settings
+) -> None:
     sicgan = settings.sicgan
     order = np.random.default_rng(settings.seed).permutation(len(photos))[:MOST_PAIRS]
     held_out = round(sicgan.held_out_share * len(order))

@@ -15,8 +15,8 @@ from nets.agent import Agent, Decision
 from nets.settings import AgentSettings
 from train.a2c_loss import Losses, Targets, a2c_loss, advantages, spread_over_levels
 from train.devices import SPLIT, WHOLE, mean_over_devices, mesh_for, place, spread
-from train.schedule import falling_rate
 from train.rollout import Episodes, Step, World, rollout, start_episodes
+from train.schedule import falling_rate
 from train.settings import A2CSettings
 
 
@@ -104,7 +104,9 @@ def _update(
     targets = _targets(settings, world, agent, steps, views, following)
 
     def loss(agent: Agent) -> tuple[Scalar, Losses]:
-        features = agent.replay(steps.image, episodes.memory, outcome.terminated | outcome.truncated)
+        features = agent.replay(
+            steps.image, episodes.memory, outcome.terminated | outcome.truncated
+        )
         return a2c_loss(settings, agent.decide(features), agent.value(features, views), targets)
 
     gradients, losses = jax.grad(loss, has_aux=True)(agent)
@@ -122,7 +124,9 @@ def _targets(
     # XLA drops this last frame when the critic reads only the true state.
     features, _ = agent(world.observe(last), last.memory)
     last_value = agent.value(features, jax.vmap(task.critic_view)(last.states))
-    advantage = advantages(steps.outcome, values, last_value, settings.discount, settings.trace_decay)
+    advantage = advantages(
+        steps.outcome, values, last_value, settings.discount, settings.trace_decay
+    )
     mean, square = mean_over_devices((advantage.mean(), jnp.mean(advantage**2)))
     taught = jax.vmap(jax.vmap(partial(teacher_action, task.arm)))(states)
     return Targets(

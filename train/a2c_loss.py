@@ -49,7 +49,9 @@ def advantages(
 
     def back(later: Array, step: tuple[Array, Outcome]) -> tuple[Array, Array]:
         error, ending = step
-        advantage = ~ending.truncated * (error + discount * trace_decay * ~ending.terminated * later)
+        advantage = ~ending.truncated * (
+            error + discount * trace_decay * ~ending.terminated * later
+        )
         return advantage, advantage
 
     return jax.lax.scan(back, jnp.zeros_like(last_value), (errors, outcome), reverse=True)[1]

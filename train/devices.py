@@ -26,7 +26,9 @@ def use_every_core() -> None:
     if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", min(2 ** int(math.log2(cores)), MOST_CPU_DEVICES))
+            jax.config.update(
+                "jax_num_cpu_devices", min(2 ** int(math.log2(cores)), MOST_CPU_DEVICES)
+            )
 
 
 def mesh_for(batch: int) -> Mesh:

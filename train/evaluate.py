@@ -29,7 +29,9 @@ def evaluate(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation
     return summarize(*(np.concatenate(parts)[:episodes] for parts in zip(*batches, strict=True)))
 
 
-def _run(horizon: int, world: World, agent: Agent, seed: Array, numbers: Array) -> tuple[Array, ...]:
+def _run(
+    horizon: int, world: World, agent: Agent, seed: Array, numbers: Array
+) -> tuple[Array, ...]:
     def act(decision: Decision, _: Array) -> tuple[Array, Array]:
         return mean_action(decision, world.levels), has_arrived(decision)
 

@@ -1,7 +1,5 @@
 """Freezing an agent into one ONNX file."""
 
-import logging
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -7,15 +7,14 @@ import jax
 import numpy as np
 import optax
 from flax import nnx, struct
-from jaxtyping import Array
 
 from envs_mjx.arrays import Image, Scalar
 from envs_mjx.observe import Images
 from nets.discriminator import PatchDiscriminator
 from nets.generator import Generator
 from train.devices import SPLIT, WHOLE, mean_over_devices, mesh_for, place, spread
-from train.schedule import falling_rate
 from train.pairs import Pairs
+from train.schedule import falling_rate
 from train.settings import SicganSettings
 from train.sicgan_loss import BothWays, GeneratorLosses, discriminator_loss, generator_loss
 

@@ -1,0 +1,1 @@
+"""A simulated cell to practise on, and the demo that uses it."""

@@ -1,0 +1,133 @@
+"""A simulated cell that stands in for an arm and a camera, and looks unlike the training scene."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from deploy.arm_model import ArmModel
+from deploy.capture import Capture, Marker, write_capture_tables, write_photo
+from deploy.interfaces import Camera, Robot
+from envs_mjx.arm import load_arm
+from envs_mjx.arrays import Image
+from envs_mjx.camera import Pinhole, orbit_camera
+from envs_mjx.collision import Box
+from envs_mjx.reach import Reach
+from envs_mjx.render import render
+from envs_mjx.render_box import paint_box
+from envs_mjx.scene import Scene, plain_scene
+from envs_mjx.settings import TaskSettings
+from sim2real_jax.pipeline import robot_model
+from sim2real_jax.practice.room import lay_markers, paint_room
+from sim2real_jax.run_folder import refuse_if_used
+from sim2real_jax.run_world import as_calibration
+
+WIDTH, HEIGHT, MARKER_PHOTO_ZOOM = 192, 144, 6
+MARKER_SPOTS = [(0.2, -0.45), (0.2, 0.45), (0.45, -0.35), (0.45, 0.35), (0.6, 0.0)]
+LIGHT = (0.35, -0.55, 0.76)  # Like MARKER_SPOTS: ahead of the robot, to its left, up.
+TARGET_COLOUR = (0.75, 0.13, 0.1)
+THICKNESS = 1.06  # A real arm is never quite its model.
+WHITE_BALANCE, GAMMA, VIGNETTE, BLUR, FLICKER, NOISE = (1.06, 1.0, 0.9), 0.9, 0.35, 0.6, 0.02, 0.015
+
+
+class PracticeCell(Robot, Camera):
+    """Both the arm and the camera. `goal` is where the tool should end the current episode."""
+
+    def __init__(self, robot: str, *, task: TaskSettings | None = None, seed: int = 0) -> None:
+        self._arm = arm = load_arm(robot_model(robot))
+        self._task = task or TaskSettings()
+        self._model = ArmModel(arm.mjcf, self._task.margin)
+        self._random = np.random.default_rng(seed)
+        side = np.radians(arm.workspace.camera_side_degrees)
+        self._turn = cv2.Rodrigues(np.array([0, 0, side]))[0]
+        self._scene = self._furnish(1)
+        self.camera = as_calibration(self._scene.camera)
+        rows, columns = np.indices((HEIGHT, WIDTH))
+        off_centre = ((rows - HEIGHT / 2) ** 2 + (columns - WIDTH / 2) ** 2) / HEIGHT**2
+        self._gain = np.float32((1 - VIGNETTE * off_centre)[..., None] * WHITE_BALANCE)
+        self._reset = jax.jit(Reach(arm, replace(self._task, absent_share=0.0)).reset)
+        self.start_episode(target_shown=False)
+
+    def joints(self) -> np.ndarray:
+        return self._joints.copy()
+
+    def move_to(self, joints: np.ndarray) -> None:
+        self._joints = np.array(joints, float)
+
+    def read(self) -> np.ndarray:
+        drawn = _draw(self._scene, np.float32(self._joints), self.target, self._opacity)
+        frame = cv2.GaussianBlur(np.asarray(drawn), (0, 0), BLUR) * self._gain
+        frame = (frame * (1 + FLICKER * self._random.normal())) ** GAMMA
+        frame += NOISE * self._random.standard_normal(frame.shape, np.float32)
+        return (255 * frame.clip(0, 1)).astype(np.uint8)
+
+    def start_episode(self, *, target_shown: bool = True) -> None:
+        """Put the target somewhere new, and the arm near home."""
+        state = self._reset(jax.random.key(self._random.integers(2**31)))
+        self.target, self._opacity = state.target, float(target_shown)
+        self.goal = np.asarray(state.goal)
+        self.move_to(np.asarray(state.pose.joints))
+
+    def distance(self, joints: np.ndarray) -> float:
+        """From the tool point to the goal, with the arm at these angles."""
+        return float(np.linalg.norm(self._model.tool(joints) - self.goal))
+
+    def photograph(self, folder: Path | str, photos: int = 400) -> Path:
+        """Write a capture folder."""
+        folder = Path(folder)
+        refuse_if_used(folder)
+        self.start_episode(target_shown=False)
+        poses = np.array([self._random_pose() for _ in range(photos)])
+        files = [folder / "images" / f"{number:04}.jpg" for number in range(photos)]
+        for file, pose in zip(files, poses, strict=True):
+            self.move_to(pose)
+            write_photo(file, self.read())
+
+        spots = (np.array(MARKER_SPOTS) @ self._turn[:2, :2].T).round(4)
+        markers = [Marker(number, x, y, 0.1) for number, (x, y) in enumerate(spots)]
+        scene = self._furnish(MARKER_PHOTO_ZOOM, markers)
+        drawn = np.asarray(_draw(scene, self._arm.home, self.target, 0.0))
+        write_photo(folder / "markers.jpg", np.uint8(255 * cv2.GaussianBlur(drawn, (0, 0), 1)))
+        write_capture_tables(Capture(folder, self.camera.intrinsics, files, poses), markers)
+        return folder
+
+    def _random_pose(self) -> np.ndarray:
+        """Somewhere between home and a pose with the tool low over the front of the bench."""
+        model = self._model
+        while True:
+            far = self._random.uniform(model.low, model.high)
+            ahead, _, height = model.tool(far) @ self._turn
+            pose = model.home + np.sqrt(self._random.uniform()) * (far - model.home)
+            if ahead > 0 and 0 < height < 0.25 and model.gap(pose) >= model.margin:
+                return pose
+
+    def _furnish(self, zoom: int, markers: list[Marker] | None = None) -> Scene:
+        camera = orbit_camera(
+            side_degrees=self._arm.workspace.camera_side_degrees - 12,
+            elevation_degrees=36,
+            distance=1.75,
+            aim=self._turn @ [0.08, 0, 0.14],
+            field_of_view_degrees=42.5,
+            width=zoom * WIDTH,
+            height=zoom * HEIGHT,
+        )
+        eye = np.asarray(camera.position)
+        rays = np.moveaxis(np.asarray(jax.jit(Pinhole.pixel_rays)(camera)), 0, -1)
+        room = lay_markers(paint_room(eye, rays, self._turn[:, 0]), eye, rays, markers or [])
+        light = self._turn @ LIGHT / np.linalg.norm(LIGHT)
+        return plain_scene(self._arm, camera, target_size=self._task.target_size).replace(
+            backdrop=jnp.asarray(room),
+            light=jnp.asarray(light),
+            colours=jnp.asarray(0.12 + 0.85 * self._arm.colours[:, ::-1]),
+        )
+
+
+@jax.jit
+def _draw(scene: Scene, joints: Array, target: Box, opacity: Array) -> Image:
+    shapes = scene.arm.pose(joints).shapes
+    frame = render(scene, shapes.replace(radius=THICKNESS * shapes.radius))
+    return paint_box(scene, frame, target, jnp.array(TARGET_COLOUR), opacity)[0]
