@@ -89,12 +89,13 @@ def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
     if any(row.cells.get(f"q{len(low) + 1}") for row in rows):
         raise Sim2RealError(f"{table} has more joints than this robot's {len(low)}. Check --robot.")
     joints = np.array([[row.number(column) for column in columns] for row in rows])
-    for photo, joint in np.argwhere((joints < low - LIMIT_SLACK) | (joints > high + LIMIT_SLACK))[
-        :1
-    ]:
+    outside = (joints < low - LIMIT_SLACK) | (joints > high + LIMIT_SLACK)
+    if outside.any():
+        photo, joint = np.argwhere(outside)[0]
         raise Sim2RealError(
-            f"{rows[photo].place}: {columns[joint]} is {joints[photo, joint]:g}, outside this robot's "
-            f"{low[joint]:.2f} to {high[joint]:.2f}. Check --robot, and write radians, not degrees."
+            f"{rows[photo].place}: {columns[joint]} is {joints[photo, joint]:g}, outside this "
+            f"robot's {low[joint]:.2f} to {high[joint]:.2f}. "
+            "Check --robot, and write radians, not degrees."
         )
     files = [folder / row.text("file").replace("\\", "/") for row in rows]
     return Capture(folder, _read_intrinsics(folder / "camera.json"), files, joints)

@@ -18,7 +18,7 @@ def find_markers(photo: np.ndarray, dictionary: int = DICTIONARY) -> dict[int, n
     settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
     detector = cv2.aruco.ArucoDetector(cv2.aruco.getPredefinedDictionary(dictionary), settings)
     corners, ids, _ = detector.detectMarkers(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
-    numbers = np.ravel(ids).tolist() if corners else []
+    numbers = [int(number) for number in np.ravel(ids)] if corners else []
     found = zip(numbers, corners, strict=True)
     return {number: square[0] for number, square in found if numbers.count(number) == 1}
 

@@ -69,8 +69,9 @@ class Policy:
         camera = self.info.camera.intrinsics
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not camera.has_shape_of(frame):
             raise Sim2RealError(
-                f"The camera gave a {frame.dtype} frame of shape {frame.shape}, but this policy needs "
-                f"uint8 RGB shaped like {camera.width}x{camera.height}. Use the capture's camera mode."
+                f"The camera gave a {frame.dtype} frame of shape {frame.shape}, but this policy "
+                f"needs uint8 RGB shaped like {camera.width}x{camera.height}. "
+                "Use the capture's camera mode."
             )
         feed = {"image": policy_image(frame, self.image_size)[None], "memory": memory[None]}
         delta, memory, arrived = self._session.run(["joint_delta", "next_memory", "arrived"], feed)

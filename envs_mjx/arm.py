@@ -21,8 +21,7 @@ with redirect_stdout(None):  # MJX prints that its optional Warp backend is not 
 STEP_SHARE = 0.015  # The published largest step, as a share of each joint's range.
 
 
-@struct.dataclass
-class Capsules:
+class Capsules(struct.PyTreeNode):
     """Segments with a radius. A sphere has no length."""
 
     start: Float[Array, "shapes 3"]
@@ -33,8 +32,7 @@ class Capsules:
         return Capsules(self.start[chosen], self.end[chosen], self.radius[chosen])
 
 
-@struct.dataclass
-class Pose:
+class Pose(struct.PyTreeNode):
     """Where every part of the arm is, in the base frame."""
 
     joints: Joints

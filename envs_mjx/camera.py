@@ -9,8 +9,7 @@ from jaxtyping import Array, Float
 from envs_mjx.arrays import Vector, rotate
 
 
-@struct.dataclass
-class Pinhole:
+class Pinhole(struct.PyTreeNode):
     position: Vector
     rotation: Float[Array, "3 3"]  # From the base frame to the camera's.
     focal: Float[Array, "2"]

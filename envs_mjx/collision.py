@@ -8,8 +8,7 @@ from envs_mjx.arm import Arm, Capsules
 from envs_mjx.arrays import Scalar, Vector, dot, length, rotate
 
 
-@struct.dataclass
-class Box:
+class Box(struct.PyTreeNode):
     """An upright box."""
 
     centre: Vector

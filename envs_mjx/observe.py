@@ -26,8 +26,7 @@ Photos = UInt8[Array, "batch height width 3"]
 Translator = Callable[[Images], Images]
 
 
-@struct.dataclass
-class Look:
+class Look(struct.PyTreeNode):
     """One draw from a `Randomization`, kept for an episode."""
 
     target_colour: Colour

@@ -16,8 +16,7 @@ PLACEMENT_TRIES = 16
 TYPICAL_LENGTH = 0.2  # Metres. Brings lengths to about 1 for the networks.
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
     pose: Pose
     target: Box
     present: Flag  # False: the table is empty, and the goal is the middle of the workspace.
@@ -31,16 +30,14 @@ class State:
         return length(self.goal - self.pose.tool)
 
 
-@struct.dataclass
-class Outcome:
+class Outcome(struct.PyTreeNode):
     reward: Scalar
     terminated: Flag  # The goal was held: no value follows.
     truncated: Flag  # Out of time: the value still counts.
     refused: Flag
 
 
-@struct.dataclass
-class Reach:
+class Reach(struct.PyTreeNode):
     arm: Arm = struct.field(pytree_node=False)
     settings: TaskSettings = struct.field(default_factory=TaskSettings)
 

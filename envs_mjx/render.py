@@ -27,8 +27,7 @@ NOTHING = 2**31 - 1
 SHADOW_EDGE = 0.02  # Metres over which a shadow fades.
 
 
-@struct.dataclass
-class Frame:
+class Frame(struct.PyTreeNode):
     image: Image
     mask: Plane  # Share of each pixel that the arm covers.
     depth: Plane  # Along the ray, to the arm or else the table; infinite in the sky.
@@ -41,7 +40,7 @@ def render(scene: Scene, shapes: Capsules) -> Frame:
     for window in sorted(set(scene.windows)):
         numbers = np.flatnonzero(np.equal(scene.windows, window))
         trace = jax.vmap(_trace, (None, 0, 0, None))
-        corners, hits = trace(scene, shapes.take(numbers), numbers, window)
+        corners, hits = trace(scene, shapes.take(numbers), jnp.asarray(numbers), window)
         depth, clear, paint = _unpack(hits)
         front = _scatter_min(front, corners, hits)
         fullest = _scatter_min(
@@ -109,7 +108,7 @@ def window_at(camera: Pinhole, point: Array, side: int) -> tuple[Int[Array, "2"]
     return corner, corner[0] + jnp.arange(size[0]), corner[1] + jnp.arange(size[1])
 
 
-def along(rays: Array, vector: Array) -> Array:
+def along(rays: Array | tuple[Array, ...], vector: Array) -> Array:
     return rays[0] * vector[0] + rays[1] * vector[1] + rays[2] * vector[2]
 
 

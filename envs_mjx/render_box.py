@@ -14,9 +14,9 @@ SAMPLES = 3  # Rays along each side of a pixel.
 
 
 def paint_box(
-    scene: Scene, frame: Frame, box: Box, colour: Colour, opacity: Scalar
+    scene: Scene, frame: Frame, box: Box, colour: Colour, opacity: Scalar | float
 ) -> tuple[Image, Float[Array, "height width"]]:
-    """The frame's image with the box and its shadow in it, and the mask of what shows of the box."""
+    """The frame's image with the box and its shadow in it, and the box's visible mask."""
     camera = scene.camera
     shadow_middle = box.centre - scene.light * box.centre[2] / scene.light[2]
     middle = jnp.append(shadow_middle[:2], box.centre[2])

@@ -18,8 +18,7 @@ LARGEST_TARGET = 1.25  # And for a target this much larger than its nominal size
 SAMPLED_POSES = 2000
 
 
-@struct.dataclass
-class Scene:
+class Scene(struct.PyTreeNode):
     camera: Pinhole
     light: Vector  # Unit vector towards the light.
     shadow: Scalar  # Share of the ground's brightness that a shadow takes.

@@ -1,4 +1,4 @@
-"""The recurrent actor-critic: two convolutions, a dense layer, an LSTM and a head for each joint."""
+"""The recurrent actor-critic: two convolutions, a dense layer, an LSTM, a head per joint."""
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,7 @@ STRIDE = 4
 CONTRAST = 4.0  # Brings a frame's difference from the empty scene to about 1 on the arm.
 
 
-@struct.dataclass
-class Decision:
+class Decision(struct.PyTreeNode):
     logits: Float[Array, "... joints levels"]
     arrival: Float[Array, "..."] | None  # Log-odds that the tool is at the goal.
     geometry: Float[Array, "... geometry"] | None  # The network's guess at the true state.

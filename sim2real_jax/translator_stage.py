@@ -42,7 +42,7 @@ def fit_translator(
         translated = np.asarray(jax.jit(Generator.__call__)(generator, plain))
         save_network(run.path / "translator", generator)
 
-    sheet = np.vstack([np.hstack(row[:SHEET_COLUMNS]) for row in (plain, translated, real)])
+    sheet = np.vstack([np.hstack(list(row[:SHEET_COLUMNS])) for row in (plain, translated, real)])
     write_photo(run.path / "translator.png", zoomed(sheet, SHEET_ZOOM))
     before, after = (float(np.abs(images - real).mean()) for images in (plain, translated))
     light = {"light": scene.light.tolist(), "shadow": float(scene.shadow)}

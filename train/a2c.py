@@ -20,14 +20,12 @@ from train.schedule import falling_rate
 from train.settings import A2CSettings
 
 
-@struct.dataclass
-class Learner:
+class Learner(struct.PyTreeNode):
     agent: Agent
     optimizer: optax.OptState
 
 
-@struct.dataclass
-class Metrics:
+class Metrics(struct.PyTreeNode):
     losses: Losses
     reward: Scalar  # Each of these is a mean over the steps of one rollout.
     succeeded: Scalar

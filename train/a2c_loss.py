@@ -14,8 +14,7 @@ from train.settings import A2CSettings
 Steps = Float[Array, "time batch"]
 
 
-@struct.dataclass
-class Targets:
+class Targets(struct.PyTreeNode):
     """What the network should have said at each step."""
 
     choice: Int[Array, "time batch joints"]
@@ -26,8 +25,7 @@ class Targets:
     arrived: Bool[Array, "time batch"]
 
 
-@struct.dataclass
-class Losses:
+class Losses(struct.PyTreeNode):
     policy: Scalar
     value: Scalar
     entropy: Scalar

@@ -19,7 +19,7 @@ def export_policy(world: World, agent: Agent, metadata: dict[str, str]) -> bytes
     from jax2onnx import to_onnx  # Takes seconds to import.
 
     agent = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), agent)
-    levels, largest_step = np.asarray(world.levels), world.task.arm.largest_step
+    levels, largest_step = world.levels, world.task.arm.largest_step
 
     def policy(image: Array, memory: Array) -> tuple[Array, Array, Array]:
         features, memory = agent(image, memory)

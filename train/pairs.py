@@ -1,14 +1,13 @@
 """Pairing each photo with the simulator's drawing of the same pose, under a matching light."""
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from envs_mjx.arm import Capsules
-from envs_mjx.arrays import Image
-from envs_mjx.observe import Images
 from envs_mjx.render import ground_shadow, render
 from envs_mjx.scene import LOWEST_LIGHT_DEGREES, Scene
 
@@ -17,12 +16,13 @@ LIGHT_GRID = 13
 SHADOW_RANGE = (0.05, 0.6)
 
 
-@struct.dataclass
+@dataclass(frozen=True)
 class Pairs:
-    plain: Images
-    photos: Images  # Evened out to one exposure.
-    masks: Float[Array, "batch height width"]
-    empty_cell: Image  # The photos with the arm taken out.
+    """Images from 0 to 1, kept off the device."""
+
+    plain: np.ndarray
+    photos: np.ndarray  # Evened out to one exposure.
+    empty_cell: np.ndarray  # The photos with the arm taken out.
 
 
 def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray) -> tuple[Scene, Pairs]:
@@ -38,9 +38,8 @@ def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray) -> tuple[Scene
     darkening = np.clip(1 - (brightness / exposure)[sample], -0.5, 0.8)
     scene = _match_light(scene, shapes, darkening, masks == 0)
     padded = np.resize(joints, (-(-len(joints) // CHUNK), CHUNK, joints.shape[1]))
-    drawn = [_draw(scene, chunk)[1:] for chunk in padded]
-    plain, masks = (np.concatenate(parts)[: len(real)] for parts in zip(*drawn, strict=True))
-    return scene, Pairs(plain, real, masks, _without_arm(real[sample], masks[sample]))  # type: ignore[arg-type]
+    plain = np.concatenate([_draw(scene, chunk)[1] for chunk in padded])[: len(real)]
+    return scene, Pairs(plain, real, _without_arm(real[sample], masks))
 
 
 @jax.jit

@@ -17,8 +17,7 @@ from nets.agent import Agent, Decision
 from nets.generator import Generator
 
 
-@struct.dataclass
-class World:
+class World(struct.PyTreeNode):
     """Everything that a policy is trained against."""
 
     task: Reach
@@ -34,8 +33,7 @@ class World:
         return observe(self.scene, self.generator, episodes.states, episodes.looks)
 
 
-@struct.dataclass
-class Episodes:
+class Episodes(struct.PyTreeNode):
     """A batch of episodes under way."""
 
     states: State
@@ -43,8 +41,7 @@ class Episodes:
     memory: Float[Array, "batch memory"]
 
 
-@struct.dataclass
-class Step:
+class Step(struct.PyTreeNode):
     """One step of each episode. `rollout` stacks them with time first."""
 
     before: State

@@ -19,8 +19,7 @@ from train.settings import SicganSettings
 from train.sicgan_loss import BothWays, GeneratorLosses, discriminator_loss, generator_loss
 
 
-@struct.dataclass
-class Sicgan:
+class Sicgan(struct.PyTreeNode):
     make: BothWays
     judge: BothWays
 

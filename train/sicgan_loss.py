@@ -1,24 +1,22 @@
 """SICGAN's losses: adversarial, cycle and identity, and a paired one where poses are known."""
 
 import jax.numpy as jnp
-from flax import struct
+from flax import nnx, struct
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar
-from envs_mjx.observe import Images, Translator
+from envs_mjx.observe import Images
 from train.settings import SicganSettings
 
 
-@struct.dataclass
-class BothWays:
-    """A network for each domain: the generator that makes it, or the discriminator that judges it."""
+class BothWays(struct.PyTreeNode):
+    """For each domain, the generator that makes it or the discriminator that judges it."""
 
-    real: Translator
-    plain: Translator
+    real: nnx.Module
+    plain: nnx.Module
 
 
-@struct.dataclass
-class GeneratorLosses:
+class GeneratorLosses(struct.PyTreeNode):
     adversarial: Scalar
     cycle: Scalar
     identity: Scalar
@@ -48,7 +46,7 @@ def generator_loss(
     return total, (losses, fake_photos, fake_plain)
 
 
-def discriminator_loss(judge: Translator, true: Images, fake: Images) -> Scalar:
+def discriminator_loss(judge: nnx.Module, true: Images, fake: Images) -> Scalar:
     of_true, of_fake = jnp.split(judge(jnp.concatenate([true, fake])), 2)
     return (_squared(of_true, 1) + _squared(of_fake, 0)) / 2
 

@@ -58,9 +58,7 @@ def main(robots: tuple[str, ...] = ("irb120", "ur3e"), steps: int = 60_000) -> N
         print(f"{robot}: {ours:,.0f} training steps a second")
         for name, facets in FACETS.items():
             theirs = opengl_rate(robot, cell, facets)
-            print(
-                f"  OpenGL, {name}: {theirs:,.0f} frames a second; ours is {ours / theirs:.2f} times"
-            )
+            print(f"  OpenGL, {name}: {theirs:,.0f} frames a second; ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

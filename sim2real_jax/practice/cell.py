@@ -62,7 +62,7 @@ class PracticeCell(Robot, Camera):
         drawn = _draw(self._scene, np.float32(self._joints), self.target, self._opacity)
         frame = cv2.GaussianBlur(np.asarray(drawn), (0, 0), BLUR) * self._gain
         frame = (frame * (1 + FLICKER * self._random.normal())) ** GAMMA
-        frame += NOISE * self._random.standard_normal(frame.shape, np.float32)
+        frame = frame + NOISE * self._random.standard_normal(frame.shape, np.float32)
         return (255 * frame.clip(0, 1)).astype(np.uint8)
 
     def start_episode(self, *, target_shown: bool = True) -> None:

@@ -1,0 +1,98 @@
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from envs_mjx.reach import Reach
+from envs_mjx.settings import TaskSettings
+from envs_mjx.teacher import teacher_action
+
+KEYS = jax.random.split(jax.random.key(0), 300)
+
+
+@jax.jit
+def _play(task, taught, fixed_action):
+    def episode(key):
+        def step(state, _):
+            action = jnp.where(taught, teacher_action(task.arm, state), fixed_action)
+            after, outcome = task.step(state, action)
+            return after, (state, after, outcome)
+
+        return jax.lax.scan(step, task.reset(key), None, 50)[1]
+
+    return jax.vmap(episode)(KEYS)
+
+
+@cache
+def play(arm, action=None, **settings):
+    task = Reach(arm, TaskSettings(**{"absent_share": 0.0} | settings))
+    return jax.device_get(_play(task, action is None, jnp.array(action or (0.0,) * 6)))
+
+
+def test_every_reset_is_new_and_within_the_task(arm):
+    before, _, _ = play(arm)
+    spots, joints, area = before.target.centre[:, 0, :2], before.pose.joints[:, 0], arm.workspace
+    assert len(np.unique(spots, axis=0)) == len(np.unique(joints, axis=0)) == len(KEYS)
+    assert np.all((area.low <= spots) & (spots <= area.high))
+    radii = np.linalg.norm(spots, axis=-1)
+    assert area.inner_radius <= radii.min() and radii.max() <= area.outer_radius + 1e-6
+    shares = np.abs(joints - arm.home).max(0) / ((arm.high - arm.low) / 2)
+    np.testing.assert_allclose(shares, [0.15, 0.15, 0, 0, 0, 0], atol=0.004)
+    np.testing.assert_allclose(
+        before.goal[:, 0], np.c_[spots, np.full(len(spots), 0.13)], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("height", [0.13, 0.03])
+def test_the_teacher_reaches_every_goal_unrefused_with_the_gripper_down(arm, height):
+    _, after, outcome = play(arm, goal_height=height)
+    assert np.linalg.norm(after.goal - after.pose.tool, axis=-1)[:, -1].max() < 0.01
+    assert after.pose.pointing[:, -1, 2].max() < -0.9
+    assert not outcome.refused.any()
+
+
+def test_holding_the_goal_terminates_and_pays_for_the_distance_gained(arm):
+    before, after, outcome = play(arm)
+    start, distance = (np.linalg.norm(s.goal - s.pose.tool, axis=-1) for s in (before, after))
+    held = np.cumsum(distance < 0.05, 1)
+    np.testing.assert_array_equal(outcome.terminated, held >= 10)
+    assert outcome.terminated[:, -1].all() and not outcome.truncated.any()
+    expected = 10 * (start[:, 0] - distance[:, -1]) + 0.2 * held[:, -1]
+    np.testing.assert_allclose(outcome.reward.sum(1), expected, atol=1e-3)
+
+
+def test_running_out_of_time_is_not_termination(arm):
+    _, _, outcome = play(arm, (0.0,) * 6)
+    assert outcome.truncated[:, -1].all() and not outcome.truncated[:, :-1].any()
+    assert not outcome.terminated.any()
+
+
+def test_an_empty_table_is_never_a_success(arm):
+    _, after, outcome = play(arm, absent_share=1.0)
+    assert np.linalg.norm(after.goal - after.pose.tool, axis=-1)[:, -1].max() < 0.01
+    assert not outcome.terminated.any() and not after.held.any()
+
+
+def test_a_dive_is_refused_at_the_margin_and_costs_reward(arm):
+    before, after, outcome = play(
+        arm, (0.0, 1.0 if arm.name == "irb120" else 0.5, 0.3, 0.0, 0.0, 0.0)
+    )
+    refused = outcome.refused
+    assert refused[:, -1].all() and after.gap.min() >= 0.015
+    np.testing.assert_array_equal(after.pose.joints[refused], before.pose.joints[refused])
+    far = np.linalg.norm(after.goal - after.pose.tool, axis=-1) > 0.05
+    np.testing.assert_allclose(outcome.reward[refused & far], -0.3, atol=1e-5)
+
+
+def test_steps_and_joints_stay_within_their_limits(arm):
+    before, after, _ = play(arm, (9.0, 0.0, 0.0, 0.0, 0.0, -9.0))
+    largest = np.abs(after.pose.joints - before.pose.joints).max((0, 1))
+    np.testing.assert_allclose(largest[[0, 5]], 0.015 * (arm.high - arm.low)[[0, 5]], rtol=1e-4)
+    assert np.all((arm.low <= after.pose.joints) & (after.pose.joints <= arm.high))
+
+
+def test_a_nan_action_is_refused(arm):
+    _, after, outcome = play(arm, (float("nan"),) * 6)
+    assert outcome.refused.all() and np.isfinite(after.pose.joints).all()

@@ -1,0 +1,133 @@
+"""The renderer against MuJoCo's own ray casting, which needs no OpenGL."""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+
+from envs_mjx.camera import orbit_camera
+from envs_mjx.collision import Box
+from envs_mjx.observe import draw_look, observe
+from envs_mjx.reach import Reach
+from envs_mjx.render import render
+from envs_mjx.render_box import paint_box
+from envs_mjx.scene import plain_scene, published_camera
+from envs_mjx.settings import Randomization, TaskSettings
+
+SAMPLES = 3
+
+
+@jax.jit
+def draw(scene, joints, box):
+    frame = render(scene, scene.arm.pose(joints).shapes)
+    return frame, *paint_box(scene, frame, box, jnp.array([1.0, 0, 0]), 1.0)
+
+
+class Truth:
+    def __init__(self, arm, camera, joints, box):
+        spec = mujoco.MjSpec.from_string(arm.mjcf)
+        things = spec.worldbody.add_body()
+        things.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], group=1)
+        turn = [np.cos(box.yaw / 2), 0, 0, np.sin(box.yaw / 2)]
+        cube = {"type": mujoco.mjtGeom.mjGEOM_BOX, "size": box.half_size, "quat": turn}
+        things.add_geom(name="box", pos=box.centre, group=2, **cube)
+        self.model, self.camera = spec.compile(), jax.device_get(camera)
+        self.data = mujoco.MjData(self.model)
+        self.data.qpos = joints
+        mujoco.mj_kinematics(self.model, self.data)
+        self.table, self.box = self.model.geom("table").id, self.model.geom("box").id
+
+    def cast(self, origin, direction, groups):
+        geom = np.zeros(1, np.int32)
+        shown = np.isin(np.arange(6), groups).astype(np.uint8)
+        return mujoco.mj_ray(self.model, self.data, origin, direction, shown, 1, -1, geom), geom[0]
+
+    def look(self, samples, groups):
+        """Ray directions, distances and geom ids, `samples` to a pixel's side."""
+        camera = self.camera
+        sizes = (camera.width, camera.height)
+        pixels = np.stack(
+            np.meshgrid(*[(np.arange(n * samples) + 0.5) / samples - 0.5 for n in sizes]), -1
+        )
+        rays = np.dstack([(pixels - camera.centre) / camera.focal, np.ones(pixels.shape[:2])])
+        rays = (rays / np.linalg.norm(rays, axis=-1, keepdims=True)) @ camera.rotation
+        hits = np.array([[self.cast(camera.position, ray, groups) for ray in row] for row in rays])
+        return rays, hits[..., 0], hits[..., 1]
+
+
+def shares(samples):
+    return samples.reshape(len(samples) // SAMPLES, SAMPLES, -1, SAMPLES).mean((1, 3))
+
+
+def overlap(first, second):
+    return np.minimum(first, second).sum() / np.maximum(first, second).sum()
+
+
+@pytest.fixture(scope="module")
+def scene(arm):
+    """Not square, off centre, close, and with unequal focal lengths."""
+    side = arm.workspace.camera_side_degrees + 20
+    camera = orbit_camera(side_degrees=side, distance=1.5, aim=(0, 0, 0.2), width=88, height=72)
+    camera = camera.replace(centre=camera.centre + 3.3, focal=camera.focal * np.array([1.1, 1]))
+    return plain_scene(arm, camera).replace(light=jnp.array([0.48, -0.36, 0.8]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_masks_depth_and_shadows_match_mujoco(arm, scene, seed):
+    random = np.random.default_rng(seed)
+    joints = arm.home + 0.35 * (random.uniform(arm.low, arm.high) - arm.home)
+    box = Box(np.array([*arm.workspace.middle, 0.03]), np.full(3, 0.03), np.array(0.5 * seed))
+    frame, _, box_mask = jax.device_get(draw(scene, joints, box))
+    truth = Truth(arm, scene.camera, joints, box)
+
+    geoms = truth.look(SAMPLES, [0, 1])[2]
+    mask = shares((geoms >= 0) & (geoms < truth.table))
+    assert overlap(frame.mask, mask) > 0.95
+    assert np.mean((frame.mask > 0.1) & (frame.mask < 0.9)) > 0.005, "edges are anti-aliased"
+    assert not frame.mask[mask == 0].max() > 0.3
+    np.testing.assert_allclose(
+        box_mask, shares(truth.look(SAMPLES, [0, 1, 2])[2] == truth.box), atol=0.25
+    )
+
+    rays, depth, geoms = truth.look(1, [0, 1])
+    on_table = (frame.mask == 0) & (geoms == truth.table)
+    np.testing.assert_allclose(frame.depth[on_table], depth[on_table], rtol=1e-3)
+    assert np.median(np.abs(frame.depth - depth)[mask == 1]) < 0.001
+    points = truth.camera.position + (rays * depth[..., None])[on_table]
+    shaded = np.array([truth.cast(point, np.array(scene.light), [0])[0] > 0 for point in points])
+    assert overlap(frame.shadow[on_table] > 0.5, shaded) > 0.9
+
+
+def test_the_arm_hides_a_box_behind_it_but_not_one_before_it(arm, scene):
+    eye = np.array(scene.camera.position)
+    line = np.array([0, 0, 0.09]) - eye
+    shown = []
+    for beyond in (-0.12, 0.12):
+        box = Box(
+            eye + line * (1 + beyond / np.linalg.norm(line)), np.full(3, 0.015), np.array(0.0)
+        )
+        frame, image, mask = jax.device_get(draw(scene, arm.home, box))
+        shown.append(mask.sum())
+    assert shown[0] > 2 and shown[1] == 0
+    np.testing.assert_allclose(image[frame.mask == 1], frame.image[frame.mask == 1], atol=1e-6)
+
+
+def test_the_target_is_added_after_translation_and_noise_has_its_size(arm):
+    keys = jax.random.split(jax.random.key(0), 16)
+    plain = Randomization(target_tint=0, exposure=0, white_balance=0, noise=0.02)
+
+    @jax.jit
+    def see(scene):
+        states = jax.vmap(Reach(arm, TaskSettings(absent_share=0.5)).reset)(keys)
+        looks = jax.vmap(lambda key: draw_look(plain, key))(keys)
+        return (
+            observe(scene, lambda images: jnp.full_like(images, 0.5), states, looks),
+            states,
+            looks,
+        )
+
+    images, states, looks = jax.device_get(see(plain_scene(arm, published_camera(arm))))
+    redness = (images[..., 0].astype(int) - images[..., 1]).max((1, 2))
+    assert np.median(redness[states.present]) > 80 and redness[~states.present].max() < 40
+    np.testing.assert_allclose(images[:, :16].std((1, 2, 3)) / 255, looks.noise, atol=0.002)

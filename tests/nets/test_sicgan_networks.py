@@ -1,0 +1,52 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nets.demodulated import DemodulatedConv
+from nets.discriminator import PatchDiscriminator
+from nets.generator import Generator
+from nets.settings import DiscriminatorSettings, GeneratorSettings
+
+
+@given(st.integers(0, 2**31))
+def test_demodulation_matches_its_formula(seed):
+    random = np.random.default_rng(seed)
+    layer = DemodulatedConv(4, 5, 3, rngs=nnx.Rngs(0))
+    kernel, style, bias = (random.normal(size=shape) for shape in [(3, 3, 4, 5), (4, 4), (5,)])
+    layer.kernel[...], layer.style[...], layer.bias[...] = map(jnp.float32, (kernel, style, bias))
+    maps = random.normal(0.5, 1, (2, 6, 7, 4))
+    with jax.default_matmul_precision("highest"):
+        results = layer(jnp.float32(maps))
+    for sample, result in zip(maps, results, strict=True):
+        modulated = kernel * (1 + sample.mean((0, 1)) @ style)[:, None]
+        weights = modulated / np.sqrt((modulated**2).sum((0, 1, 2)) + 1e-8)
+        padded = np.pad(sample, ((1, 1), (1, 1), (0, 0)))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (0, 1))
+        np.testing.assert_allclose(
+            result, np.einsum("rcihw,hwio->rco", windows, weights) + bias, atol=1e-4
+        )
+
+
+def test_the_published_sizes_give_the_published_shapes():
+    generator = GeneratorSettings(
+        patch=1, widths=(64, 128, 256), blocks=9, edge_kernel=7, backdrop=False
+    )
+    discriminator = DiscriminatorSettings(widths=(64, 128, 256), first_stride=2)
+
+    def run(images):
+        translated = Generator(generator, images[0], images[0], rngs=nnx.Rngs(0))(images)
+        return translated, PatchDiscriminator(discriminator, rngs=nnx.Rngs(0))(translated)
+
+    translated, scores = jax.eval_shape(run, jnp.zeros((2, 224, 224, 3)))
+    assert translated.shape == (2, 224, 224, 3) and scores.shape == (2, 28, 28)
+
+
+def test_a_new_generator_turns_one_empty_scene_into_the_other():
+    source, target = np.random.default_rng(0).random((2, 32, 48, 3), np.float32)
+    translate = jax.jit(
+        lambda: Generator(GeneratorSettings(), source, target, rngs=nnx.Rngs(0))(source[None])
+    )
+    np.testing.assert_allclose(translate()[0], target, atol=1e-4)

@@ -1,0 +1,125 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+
+import sim2real_jax as s2r
+from sim2real_jax.cli import run_command
+from sim2real_jax.settings import from_json
+
+
+def refusal(*arguments):
+    with pytest.raises(SystemExit) as stopped:
+        run_command([str(argument) for argument in arguments])
+    assert stopped.value.code.startswith("error: ")
+    return stopped.value.code
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def python(*arguments, cwd=None):
+    environment = os.environ | {"PYTHONPATH": str(cwd or "")}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"),
+    [
+        (name, f"{name} is missing")
+        for name in ("joints.csv", "camera.json", "markers.csv", "0007.jpg")
+    ],
+)
+def test_a_broken_capture_is_reported_before_anything_is_written(
+    capture, tmp_path, missing, message
+):
+    next(capture.rglob(missing)).unlink()
+    assert message in refusal("transfer", capture, "--robot", "irb120", "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--robot", "kuka"], "Choose irb120 or ur3e"),
+        (["--robot", "irb120", "--capture", "nowhere"], "no capture folder at nowhere"),
+        (["--robot", "irb120", "--steps", "0"], "steps is 0"),
+        (["--robot", "irb120", "--goal-height", "13"], "goal_height is 13"),
+        (["--robot", "irb120", "--goal-height", "nan"], "goal_height is nan"),
+        (["--robot", "irb120", "--image-size", "50"], "multiple of 4"),
+    ],
+)
+def test_bad_flags_are_named(tmp_path, flags, message):
+    assert message in refusal("train", "--out", tmp_path / "run", *flags)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_capture_of_another_robot_is_refused(capture, tmp_path):
+    assert "Check --robot" in refusal(
+        "transfer", capture, "--robot", "ur3e", "--out", tmp_path / "run"
+    )
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "not empty" in refusal("train", "--robot", "ur3e", "--out", tmp_path)
+    assert "not empty" in refusal("demo", "--out", tmp_path)
+    assert "run.json is missing" in refusal("evaluate", tmp_path)
+    assert contents(tmp_path) == {tmp_path / "notes.txt": b"mine"}
+
+
+def test_a_run_is_never_overwritten(demo, capture):
+    run = demo.policy.parent
+    before, own_capture = contents(run), run.parent / "capture"
+    where = ("--robot", "irb120", "--out", run)
+    assert "already holds a trained policy" in refusal("transfer", own_capture, *where)
+    assert "sicgan.updates 250, not 800" in refusal("fit", own_capture, *where)
+    assert "another capture" in refusal("calibrate", capture, *where)
+    assert "exists" in refusal("export", run)
+    run_command(["fit", str(own_capture), *map(str, where), "--sicgan.updates", "250"])
+    assert contents(run) == before
+
+
+def test_a_moved_run_evaluates_as_it_did_when_trained(demo, tmp_path, capsys):
+    run = shutil.copytree(demo.policy.parent, tmp_path / "moved")
+    run_command(["evaluate", str(run), "--episodes", "80"])
+    assert json.loads(capsys.readouterr().out) == json.loads((run / "evaluation.json").read_text())
+
+    shutil.rmtree(run / "agent" / "d")
+    (run / "agent" / "manifest.ocdbt").unlink()
+    assert "Restore this checkpoint" in refusal("evaluate", run)
+    (run / "run.json").write_text('{"format_version": 2}')
+    assert "format version 2" in refusal("evaluate", run)
+
+
+def test_settings_survive_json():
+    task = s2r.TaskSettings(action_levels=(-1.0, 0.0, 1.0))
+    settings = s2r.Settings(
+        task=task, sicgan=s2r.SicganSettings(s2r.GeneratorSettings(widths=(8, 16)))
+    )
+    assert from_json(s2r.Settings, json.loads(json.dumps(asdict(settings)))) == settings
+
+
+def test_every_public_name_loads():
+    assert all(getattr(s2r, name).__name__ == name for name in s2r.__all__)
+
+
+def test_calibrating_and_running_a_policy_never_start_jax(capture, tmp_path):
+    program = (
+        "import sys, sim2real_jax as s, sim2real_jax.cli; s.Policy, s.run_episode;"
+        "s.calibrate(sys.argv[1], robot='irb120', out=sys.argv[2]); print('jax' in sys.modules)"
+    )
+    assert python("-c", program, capture, tmp_path / "run").stdout == "False\n"
+
+
+def test_a_users_train_py_leaves_the_command_working_and_is_named_by_the_library(capture, tmp_path):
+    (tmp_path / "train.py").write_text("import sim2real_jax\nsim2real_jax.Settings")
+    command = ("-m", "sim2real_jax", "calibrate", capture, "--robot", "irb120", "--out", "run")
+    assert json.loads(python(*command, cwd=tmp_path).stdout)["markers"] == [0, 1, 2, 3, 4]
+    assert "train.py hides the `train` package" in python("train.py", cwd=tmp_path).stderr

@@ -1,0 +1,29 @@
+"""A short run of the whole chain must learn."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from sim2real_jax.practice.cell import LIGHT
+
+
+def test_the_exported_policy_reaches_in_the_cell_and_knows_it(demo):
+    assert demo.with_target.stopped_10cm >= 0.9 and demo.with_target.said_arrived >= 0.8
+
+
+def test_with_no_target_it_is_only_lucky_and_does_not_claim_arrival(demo):
+    assert demo.blind.stopped_10cm <= 0.6 and demo.blind.said_arrived <= 0.2
+
+
+def test_the_translator_finds_the_cells_look_and_light(demo):
+    record = json.loads((demo.policy.parent / "translator.json").read_text())
+    assert record["translated_error"] < record["plain_error"] / 15
+    assert np.dot(record["light"], LIGHT) / np.linalg.norm(LIGHT) > np.cos(np.radians(5))
+
+
+def test_the_animation_shows_a_translation_that_is_closer_to_the_cell(demo):
+    with Image.open(demo.animation) as animation:
+        assert animation.n_frames > 20
+        plain, translated, cell = np.split(np.asarray(animation.convert("RGB"), float)[:220], 3, 1)
+    assert np.abs(translated - cell).mean() < np.abs(plain - cell).mean() / 4

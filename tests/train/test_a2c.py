@@ -1,0 +1,98 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envs_mjx.arm import load_arm
+from envs_mjx.reach import Outcome, Reach
+from envs_mjx.robots import built_in_models
+from envs_mjx.scene import plain_scene, published_camera
+from envs_mjx.settings import Randomization, TaskSettings
+from nets.agent import Decision
+from nets.settings import AgentSettings
+from train.a2c import learn
+from train.a2c_loss import Targets, a2c_loss, advantages, spread_over_levels
+from train.rollout import World, start_episodes
+from train.settings import A2CSettings
+
+LEVELS = jnp.array(TaskSettings().action_levels)
+NUMBERS = st.floats(-5, 5, width=32)
+
+
+def returns(rewards, values, last, ends, discount=0.5, trace_decay=1.0):
+    """`ends` has a letter a step: T for terminated, t for timed out, - for neither."""
+    column = lambda items: np.array(items)[:, None]  # noqa: E731
+    terminated, truncated = (column([end == kind for end in ends]) for kind in "Tt")
+    outcome = Outcome(1.0 * column(rewards), terminated, truncated, terminated)
+    gained = jax.jit(advantages)(
+        outcome, 1.0 * column(values), np.array([1.0 * last]), discount, trace_decay
+    )
+    return (gained + column(values))[:, 0]
+
+
+def test_termination_has_no_value_after_it():
+    np.testing.assert_allclose(returns([1, 1, 1], [7, 7, 7], 8, "-T-"), [1.5, 1, 5])
+
+
+def test_a_time_out_bootstraps_and_lets_nothing_of_the_next_episode_through():
+    for next_reward in (0, 100):
+        result = returns([1, 1, next_reward], [0, 6, next_reward], 0, "-t-")
+        np.testing.assert_allclose(result[:2], [1 + 0.5 * 6, 6])
+
+
+@given(st.lists(st.tuples(NUMBERS, NUMBERS), min_size=5, max_size=5), NUMBERS, st.floats(0, 1))
+def test_returns_are_the_lambda_mix_of_n_step_returns(steps, last, decay):
+    rewards, values = map(list, zip(*steps, strict=True))
+    ahead = [*values[1:], last]
+    n_step = [
+        sum(0.9**k * rewards[k] for k in range(n)) + 0.9**n * ahead[n - 1] for n in range(1, 6)
+    ]
+    weights = [(1 - decay) * decay**n for n in range(4)] + [decay**4]
+    result = returns(rewards, values, last, "-----", 0.9, decay)[0]
+    assert result == pytest.approx(np.dot(weights, n_step), abs=1e-4)
+
+
+@given(st.floats(-1, 1, width=32))
+def test_a_taught_action_is_the_mean_of_its_two_levels(action):
+    chances = np.asarray(spread_over_levels(jnp.array(action), LEVELS))
+    assert chances.min() >= 0 and np.count_nonzero(chances) <= 2
+    assert (chances.sum(), chances @ np.asarray(LEVELS)) == pytest.approx((1, action), abs=1e-6)
+
+
+def test_the_policy_gradient_is_the_advantage_times_the_score():
+    settings = A2CSettings(policy_weight=1, entropy_weight=0, imitation_weight=0)
+    zero, logits = jnp.zeros((1, 1)), jnp.zeros((1, 1, 1, 4))
+    targets = Targets(jnp.array([[[2]]]), zero + 3, zero, logits, zero, zero)
+    gradient = jax.grad(lambda x: a2c_loss(settings, Decision(x, None, None), zero, targets)[0])(
+        logits
+    )
+    np.testing.assert_allclose(gradient.ravel(), -3 * (np.eye(4)[2] - 0.25), atol=1e-6)
+
+
+def test_the_published_critic_learns_the_value_of_endless_reward_despite_time_outs():
+    """One reward a step at discount 0.5 is worth 2. Ending returns at each time-out gives 1.4."""
+    arm = load_arm(built_in_models()["irb120"])
+    always_paid = TaskSettings(
+        success_distance=9.0, hold_steps=99, horizon=3, absent_share=0.0,
+        progress_reward=0.0, hold_reward=1.0, refusal_cost=0.0,
+    )  # fmt: skip
+    scene = plain_scene(arm, published_camera(arm, 32), shadows=False)
+    world = World(Reach(arm, always_paid), scene, Randomization())
+    network = AgentSettings(
+        dense_width=16, memory_width=16, normalize=False, head_width=0, critic_width=0
+    )
+    settings = A2CSettings(
+        environments=8, discount=0.5, learning_rate=0.01,
+        policy_weight=0, imitation_weight=0, geometry_weight=0, arrival_weight=0,
+    )  # fmt: skip
+    history = [jax.device_get(update) for update in learn(world, network, settings, 300, seed=0)]
+    assert np.mean([metrics.timed_out for _, metrics in history]) == pytest.approx(1 / 3, abs=0.01)
+
+    @jax.jit
+    def first_values(agent):
+        episodes = start_episodes(world, agent, jax.random.split(jax.random.key(5), 8))
+        return agent.value(agent(world.observe(episodes), episodes.memory)[0], None)
+
+    np.testing.assert_allclose(first_values(history[-1][0]), 2, atol=0.1)
