@@ -10,7 +10,7 @@ import numpy as np
 
 from deploy.errors import Sim2RealError, reading
 from deploy.optics import Intrinsics, policy_image
-from deploy.tables import read_table, write_table
+from deploy.tables import Row, append_row, read_table
 
 FEWEST_PHOTOS, MOST_PHOTOS = 20, 20_000
 LIMIT_SLACK = 0.05  # Radians by which a measured angle may pass its joint's limit.
@@ -41,12 +41,17 @@ class Capture:
     files: list[Path]
     joints: np.ndarray  # Radians, one row a photo.
 
-    def photos(self, size: int) -> np.ndarray:
-        """Every photo as a policy would see it: uint8, RGB."""
+    def photos(self, size: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """These photos, or all, as a policy would see them: uint8, RGB."""
+        files = self.files if rows is None else [self.files[row] for row in rows]
         with ThreadPoolExecutor(4) as pool:
             return np.stack(
-                list(pool.map(lambda file: policy_image(self.frame(file), size), self.files))
+                list(pool.map(lambda file: policy_image(self.frame(file), size), files))
             )
+
+    def sample(self, count: int) -> np.ndarray:
+        """The rows of this many photos, evenly spread."""
+        return np.linspace(0, len(self.files) - 1, count).astype(int)
 
     def frame(self, file: Path) -> np.ndarray:
         frame, camera = read_photo(file), self.intrinsics
@@ -57,19 +62,27 @@ class Capture:
             )
         return frame
 
+    @property
+    def has_markers(self) -> bool:
+        return any((self.folder / name).exists() for name in ("markers.csv", "markers.jpg"))
+
     def markers(self) -> list[Marker]:
-        markers: dict[float, Marker] = {}
-        for row in read_table(self.folder / "markers.csv", MARKER_COLUMNS):
-            number, x, y, side = map(row.number, MARKER_COLUMNS)
-            if number in markers or number not in range(50):
-                raise Sim2RealError(f"{row.place}: give each marker its own id, from 0 to 49.")
-            if not 0 < side <= LARGEST_MARKER or np.hypot(x, y) > FARTHEST_MARKER:
-                raise Sim2RealError(
-                    f"{row.place}: a side of {side:g} at ({x:g}, {y:g}) is not plausible. "
-                    "Write metres, not millimetres or centimetres."
-                )
-            markers[number] = Marker(int(number), x, y, side)
-        return list(markers.values())
+        return read_markers(self.folder / "markers.csv")
+
+
+def read_markers(file: Path) -> list[Marker]:
+    markers: dict[float, Marker] = {}
+    for row in read_table(file, MARKER_COLUMNS):
+        number, x, y, side = map(row.number, MARKER_COLUMNS)
+        if number in markers or number not in range(50):
+            raise Sim2RealError(f"{row.place}: give each marker its own id, from 0 to 49.")
+        if not 0 < side <= LARGEST_MARKER or np.hypot(x, y) > FARTHEST_MARKER:
+            raise Sim2RealError(
+                f"{row.place}: a side of {side:g} at ({x:g}, {y:g}) is not plausible. "
+                "Write metres, not millimetres or centimetres."
+            )
+        markers[number] = Marker(int(number), x, y, side)
+    return list(markers.values())
 
 
 def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
@@ -98,17 +111,30 @@ def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
             "Check --robot, and write radians, not degrees."
         )
     files = [folder / row.text("file").replace("\\", "/") for row in rows]
-    return Capture(folder, _read_intrinsics(folder / "camera.json"), files, joints)
+    return Capture(folder, read_intrinsics(folder / "camera.json"), files, joints)
 
 
-def write_capture_tables(capture: Capture, markers: list[Marker]) -> None:
-    """Write all of a capture but its photos."""
-    folder = capture.folder
-    names = [file.relative_to(folder).as_posix() for file in capture.files]
-    rows = [[name, *joints] for name, joints in zip(names, capture.joints.round(6), strict=True)]
-    write_table(folder / "joints.csv", ["file", *_joint_columns(capture.joints.shape[1])], rows)
-    write_table(folder / "markers.csv", MARKER_COLUMNS, [[m.id, m.x, m.y, m.side] for m in markers])
-    (folder / "camera.json").write_text(json.dumps(asdict(capture.intrinsics), indent=2))
+def listed_photos(folder: Path) -> list[Row]:
+    table = folder / "joints.csv"
+    return read_table(table, ["file"]) if table.exists() else []
+
+
+def add_photo(folder: Path, number: int, frame: np.ndarray, joints: np.ndarray) -> None:
+    """The row is written last, so that every row has a whole photo."""
+    name = f"images/{number:04}.jpg"
+    write_photo(folder / name, frame)
+    angles = dict(zip(_joint_columns(len(joints)), joints.round(6), strict=True))
+    append_row(folder / "joints.csv", {"file": name, **angles})
+
+
+def write_markers(folder: Path, markers: list[Marker]) -> None:
+    for marker in markers:
+        append_row(folder / "markers.csv", asdict(marker))
+
+
+def write_intrinsics(folder: Path, intrinsics: Intrinsics) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "camera.json").write_text(json.dumps(asdict(intrinsics), indent=2))
 
 
 def read_photo(file: Path) -> np.ndarray:
@@ -129,7 +155,7 @@ def _joint_columns(count: int) -> list[str]:
     return [f"q{number + 1}" for number in range(count)]
 
 
-def _read_intrinsics(file: Path) -> Intrinsics:
+def read_intrinsics(file: Path) -> Intrinsics:
     with reading(file, "It must hold the numbers width, height, fx, fy, cx and cy, in pixels."):
         given = {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
         width, height, fx, fy, cx, cy = (float(given[field.name]) for field in fields(Intrinsics))

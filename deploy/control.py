@@ -1,66 +1,112 @@
 """The control loop: look, decide, check, move."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from deploy.arm_model import ArmModel
+from deploy.camera_guard import GuardedCamera
+from deploy.deadline import cause_of
+from deploy.episode_log import EpisodeLog
 from deploy.errors import Sim2RealError
-from deploy.interfaces import Camera, Robot
-from deploy.policy_file import Policy
+from deploy.policy_file import Command, Policy
+from deploy.routes import travel
+from deploy.safety import SafeArm
 
-MOST_REFUSALS_IN_A_ROW = 5
+MOST_REFUSALS_IN_A_ROW = 3
 
-Ending = Literal["arrived", "out of steps", "blocked"]
+Ending = Literal["arrived", "out of steps", "blocked", "dry run"]
+Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # A frame and the joints, to a frame.
 
 
 @dataclass(frozen=True)
 class Episode:
     ending: Ending
+    reason: str
     joints: np.ndarray  # Measured: at the start, then after each step.
+    tool: np.ndarray  # The tool point at each of those, in metres.
     refused_steps: int
+    log: Path | None
 
     @property
     def arrived(self) -> bool:
         return self.ending == "arrived"
 
 
-def run_episode(policy: Policy, robot: Robot, camera: Camera) -> Episode:
-    """Drive the arm from where it stands until the policy says that it has arrived."""
-    info = policy.info
-    model, largest_step = ArmModel(info.mjcf, info.margin), np.array(info.largest_step)
-    path, memory = [_measure(robot, model)], policy.blank_memory
-    refused: list[bool] = []
-
-    def episode(ending: Ending) -> Episode:
-        return Episode(ending, np.array(path), sum(refused))
-
-    for _ in range(info.horizon):
-        command = policy.act(camera.read(), memory)
-        if command.arrived:
-            return episode("arrived")
-        if not np.isfinite(command.joint_delta).all():
-            raise Sim2RealError("The policy gave a move that is not a number. Train it again.")
-        here, memory = _measure(robot, model), command.memory
-        step = np.clip(command.joint_delta, -largest_step, largest_step)
-        there = np.clip(here + step, model.low, model.high)
-        refused.append(not model.allows(here, there))
-        if not refused[-1]:
-            robot.move_to(there)
-        path.append(_measure(robot, model))
-        if sum(refused[-MOST_REFUSALS_IN_A_ROW:]) == MOST_REFUSALS_IN_A_ROW:
-            return episode("blocked")
-    return episode("out of steps")
-
-
-def _measure(robot: Robot, model: ArmModel) -> np.ndarray:
-    # From outside the limits, clipping the next goal to them would command a leap.
-    joints, slack = np.array(robot.joints(), float), 1e-3
-    fits = joints.shape == model.low.shape
-    if not (fits and np.all((model.low - slack <= joints) & (joints <= model.high + slack))):
-        raise Sim2RealError(
-            f"The robot reports the joints {joints.round(3).tolist()}, which are outside this "
-            "policy's limits. Check that they are radians, and move the arm near its home pose."
+def goal_of(command: Command, joints: np.ndarray, model: ArmModel) -> np.ndarray:
+    """Where a policy's command leads. A sound policy cannot exceed its step, so that is a fault."""
+    shares = np.abs(command.joint_delta) / model.largest_step
+    if not shares.max() <= 1.001:
+        size = (
+            f"{shares.max():.3g} times the largest step"
+            if np.isfinite(shares).all()
+            else "not a number"
         )
-    return joints
+        raise Sim2RealError(f"The policy's move is {size}. The file is damaged: export it again.")
+    return np.clip(joints + command.joint_delta, model.low, model.high)
+
+
+def run_episode(
+    policy: Policy,
+    arm: SafeArm,
+    camera: GuardedCamera,
+    *,
+    start: np.ndarray | None = None,
+    logs: Path | None = None,
+    paint: Paint | None = None,
+    dry_run: bool = False,
+) -> Episode:
+    """Go to `start` if it is given, then follow the policy until it says that it has arrived."""
+    log = (
+        EpisodeLog(logs, {"policy": str(policy.file), "robot": policy.info.robot}) if logs else None
+    )
+    path: list[np.ndarray] = []
+    refusals: list[str | None] = []
+
+    def follow() -> tuple[Ending, str]:
+        if start is not None and not dry_run:
+            travel(arm, start)
+        path.append(arm.joints())
+        memory, began = policy.blank_memory, time.monotonic()
+        for _ in range(policy.info.horizon):
+            joints = path[-1]
+            frame, seen = camera.read(joints), time.monotonic()
+            command = policy.act(paint(frame, joints) if paint else frame, memory)
+            if log:
+                timing = {"time_s": seen - began, "decide_s": time.monotonic() - seen}
+                said = {"joint_delta": command.joint_delta, "arrived": command.arrived}
+                log.add(command.image, joints=joints, **said, **timing)
+            if command.arrived:
+                return "arrived", "The policy says that the tool is over the target."
+            goal, memory = goal_of(command, joints, arm.model), command.memory
+            if dry_run:
+                verdict = arm.model.refusal(joints, goal) or "the safety layer would allow it"
+                degrees = np.degrees(goal - joints).round(2).tolist()
+                return (
+                    "dry run",
+                    f"From here the policy would move by {degrees} degrees; {verdict}.",
+                )
+            refusals.append(arm.move(goal))
+            path.append(arm.joints())
+            recent = refusals[-MOST_REFUSALS_IN_A_ROW:]
+            if len(recent) == MOST_REFUSALS_IN_A_ROW and all(recent):
+                return "blocked", f"{len(recent)} moves in a row were refused: {recent[-1]}."
+        return "out of steps", "The policy did not arrive. Check that a target is in the workspace."
+
+    try:
+        ending, reason = follow()
+    except BaseException as error:
+        arm.halt()
+        if log:
+            log.finish("fault", cause_of(error), joints=path, refusals=refusals)
+        raise
+    if log:
+        log.finish(ending, reason, joints=path, refusals=refusals)
+    tool = np.array([arm.model.tool(joints) for joints in path])
+    return Episode(
+        ending, reason, np.array(path), tool, sum(map(bool, refusals)), log.folder if log else None
+    )

@@ -1,23 +1,56 @@
-"""What the control loop needs of an arm and of a camera."""
+"""What the safety layer needs of an arm and of a camera. Methods with a body are optional."""
 
 from abc import ABC, abstractmethod
+from typing import Literal
 
 import numpy as np
+
+from deploy.optics import Intrinsics
+
+Scene = Literal["empty", "markers", "target"]
 
 
 class Robot(ABC):
     """An arm under position control. Angles are radians, in the order of the model's joints."""
 
-    @abstractmethod
-    def joints(self) -> np.ndarray:
-        """The measured angles."""
+    model: str | None = None  # The robot that this driver is for, if it knows.
+
+    def connect(self) -> None:
+        """Make the joints readable, without disturbing whatever the robot is doing."""
+
+    def enable(self) -> None:
+        """Take control. Called once the user has agreed to motion."""
 
     @abstractmethod
-    def move_to(self, joints: np.ndarray) -> None:
-        """Go there along a straight line in joint space. Return once still, or raise."""
+    def joints(self) -> np.ndarray:
+        """The angles as measured now. Raise if the reading is old or the robot is stopped."""
+
+    @abstractmethod
+    def move_to(self, joints: np.ndarray, seconds: float) -> None:
+        """Go there in a straight line in joint space, in about that time. Return once still."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Halt and disconnect. It may be called while `move_to` is blocked in another thread."""
 
 
 class Camera(ABC):
+    def open(self, size: tuple[int, int] | None) -> None:
+        """Start streaming at this width and height, or at the camera's usual size."""
+
+    def lock(self, settings: dict[str, float] | None) -> dict[str, float]:
+        """Fix exposure and white balance: at `settings`, or else at good values. Returns them."""
+        return {}
+
+    def intrinsics(self) -> Intrinsics | None:
+        return None
+
     @abstractmethod
     def read(self) -> np.ndarray:
         """A frame exposed after this call began: uint8 RGB, (height, width, 3)."""
+
+    def expect(self, scene: Scene) -> None:
+        """The user has been asked to set the table like this. Only a simulation acts on it."""
+
+    def close(self) -> None:
+        """Stop streaming."""

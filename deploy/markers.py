@@ -1,11 +1,13 @@
 """Finding the camera from ArUco markers that lie on the table."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
-from deploy.capture import Capture
+from deploy.capture import Capture, Marker
 from deploy.errors import Sim2RealError
-from deploy.optics import Calibration
+from deploy.optics import Calibration, Intrinsics
 
 DICTIONARY = cv2.aruco.DICT_4X4_50
 FEWEST_MARKERS = 3  # One has two likely poses, and two cannot outvote a mistyped position.
@@ -24,6 +26,34 @@ def find_markers(photo: np.ndarray, dictionary: int = DICTIONARY) -> dict[int, n
 
 
 def locate_camera(capture: Capture) -> Calibration:
+    markers, pixels, lens = _sightings(capture)
+    camera, errors = _solve(markers, pixels, lens)
+    if not errors.max() <= LARGEST_ERROR * lens.fx or camera.position[2] <= 0:
+        raise Sim2RealError(
+            f"No camera above the table fits {capture.folder / 'markers.jpg'}: marker "
+            f"{markers[errors.argmax()].id} is {errors.max():.0f} pixels from where markers.csv "
+            "puts "
+            "it. Check each position and side, that the top edges face +y, and camera.json."
+        )
+    error = float(np.sqrt(np.mean(errors**2))) * capture.intrinsics.fx / lens.fx
+    ids = tuple(marker.id for marker in markers)
+    return replace(camera, intrinsics=capture.intrinsics, error_px=error, markers=ids)
+
+
+def focal_ratio(capture: Capture) -> float:
+    """The focal length that clearly fits the markers best, over the stated one. Else 1."""
+    markers, pixels, lens = _sightings(capture)
+
+    def error(ratio: float) -> float:
+        zoomed = replace(lens, fx=lens.fx * ratio, fy=lens.fy * ratio)
+        return float(_solve(markers, pixels, zoomed)[1].mean())
+
+    best = min(np.geomspace(0.4, 2.5, 185), key=error)
+    return float(best) if error(best) < error(1) / 2 else 1.0
+
+
+def _sightings(capture: Capture) -> tuple[list[Marker], np.ndarray, Intrinsics]:
+    """The listed markers that show, their corners, and the intrinsics of that photo."""
     listed, file = capture.markers(), capture.folder / "markers.jpg"
     photo = capture.frame(file)
     found = find_markers(photo)
@@ -31,25 +61,21 @@ def locate_camera(capture: Capture) -> Calibration:
     if len(markers) < FEWEST_MARKERS:
         raise Sim2RealError(
             f"{file} shows {len(markers)} of the {len(listed)} markers in markers.csv, and "
-            f"{FEWEST_MARKERS} are needed. Lay more DICT_4X4_50 markers in clear view, list them, "
-            "and take the photo again."
+            f"{FEWEST_MARKERS} are needed. Lay more DICT_4X4_50 markers in clear view, or delete "
+            "both files to calibrate from the arm."
         )
-    points = np.concatenate([marker.corners for marker in markers])
     pixels = np.concatenate([found[marker.id] for marker in markers]).astype(float)
-    lens = capture.intrinsics.resized(photo.shape[1], photo.shape[0])
-    straight = np.zeros(5)
+    return markers, pixels, capture.intrinsics.resized(photo.shape[1], photo.shape[0])
+
+
+def _solve(
+    markers: list[Marker], pixels: np.ndarray, lens: Intrinsics
+) -> tuple[Calibration, np.ndarray]:
+    """The camera, and each marker's error in pixels."""
+    points, straight = np.concatenate([marker.corners for marker in markers]), np.zeros(5)
     _, turn, shift = cv2.solvePnP(points, pixels, lens.matrix, straight, flags=cv2.SOLVEPNP_SQPNP)
     turn, shift = cv2.solvePnPRefineLM(points, pixels, lens.matrix, straight, turn, shift)
     rotation = cv2.Rodrigues(turn)[0]
-    position = -rotation.T @ shift.ravel()
-
-    misses = Calibration(lens, position, rotation).project(points) - pixels
-    errors = np.sqrt(np.mean(np.sum(misses**2, -1).reshape(-1, 4), -1))
-    if not errors.max() <= LARGEST_ERROR * lens.fx or position[2] <= 0:
-        raise Sim2RealError(
-            f"No camera above the table fits {file}: marker {markers[errors.argmax()].id} is "
-            f"{errors.max():.0f} pixels from where markers.csv puts it. Check each position and "
-            "side, that the top edges face +y, and camera.json."
-        )
-    error = float(np.sqrt(np.mean(errors**2))) * capture.intrinsics.fx / lens.fx
-    return Calibration(capture.intrinsics, position, rotation, error, tuple(m.id for m in markers))
+    camera = Calibration(lens, -rotation.T @ shift.ravel(), rotation)
+    misses = np.sum((camera.project(points) - pixels) ** 2, -1)
+    return camera, np.sqrt(misses.reshape(-1, 4).mean(-1))

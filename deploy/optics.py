@@ -1,6 +1,6 @@
 """A camera's intrinsics and pose, and the square of its frame that a policy sees."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import cv2
@@ -48,11 +48,26 @@ class Calibration:
     position: np.ndarray
     rotation: np.ndarray  # From the base frame to the camera's: x right, y down, z ahead.
     error_px: float = 0.0  # Root mean square, over the markers' corners.
-    markers: tuple[int, ...] = ()
+    markers: tuple[int, ...] = ()  # The ids used: none if the arm itself was matched.
 
     def project(self, points: np.ndarray) -> np.ndarray:
         seen = (points - self.position) @ self.rotation.T @ self.intrinsics.matrix.T
         return seen[..., :2] / seen[..., 2:]
+
+    def on_table(self, pixels: np.ndarray) -> np.ndarray:
+        """The (x, y) at which the rays through these pixels meet the table."""
+        rays = (
+            np.c_[pixels, np.ones(len(pixels))]
+            @ np.linalg.inv(self.intrinsics.matrix).T
+            @ self.rotation
+        )
+        return (self.position - rays * self.position[2] / rays[:, 2:])[:, :2]
+
+    def resized(self, width: int, height: int) -> "Calibration":
+        return replace(self, intrinsics=self.intrinsics.resized(width, height))
+
+    def for_policy(self, size: int) -> "Calibration":
+        return replace(self, intrinsics=self.intrinsics.for_policy(size))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {

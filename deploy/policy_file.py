@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from deploy.errors import Sim2RealError, check_format, reading
+from deploy.errors import check_format, reading
 from deploy.optics import Calibration, policy_image
+from deploy.safety_settings import KeepOut
 
 FORMAT_VERSION = 1
 METADATA_KEY = "sim2real"
@@ -26,7 +27,13 @@ class PolicyInfo:
     margin: float
     goal_height: float
     horizon: int
+    start_spread: float
+    target_size: float
+    target_colour: list[float]
+    keep_out: list[KeepOut]
     camera: Calibration
+    camera_settings: dict[str, float]
+    view_reference: str | None
 
     def to_metadata(self) -> dict[str, str]:
         values = {"format_version": FORMAT_VERSION, **vars(self), "camera": self.camera.to_json()}
@@ -35,6 +42,7 @@ class PolicyInfo:
 
 @dataclass(frozen=True)
 class Command:
+    image: np.ndarray  # What the network saw.
     joint_delta: np.ndarray
     memory: np.ndarray
     arrived: bool
@@ -44,7 +52,7 @@ class Policy:
     """A policy file, ready to run on one core."""
 
     def __init__(self, file: Path | str) -> None:
-        file = Path(file)
+        self.file = file = Path(file)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         with reading(file, "Give a policy.onnx that sim2real wrote."):
@@ -66,13 +74,7 @@ class Policy:
 
     def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
         """The next move, from a whole RGB frame of the camera that took the capture."""
-        camera = self.info.camera.intrinsics
-        if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not camera.has_shape_of(frame):
-            raise Sim2RealError(
-                f"The camera gave a {frame.dtype} frame of shape {frame.shape}, but this policy "
-                f"needs uint8 RGB shaped like {camera.width}x{camera.height}. "
-                "Use the capture's camera mode."
-            )
-        feed = {"image": policy_image(frame, self.image_size)[None], "memory": memory[None]}
+        image = policy_image(frame, self.image_size)
+        feed = {"image": image[None], "memory": memory[None]}
         delta, memory, arrived = self._session.run(["joint_delta", "next_memory", "arrived"], feed)
-        return Command(delta[0], memory[0], bool(arrived[0]))
+        return Command(image, delta[0], memory[0], bool(arrived[0]))

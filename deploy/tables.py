@@ -50,9 +50,17 @@ def read_table(path: Path, columns: list[str]) -> list[Row]:
     raise Sim2RealError(f"{path} has no header with all the columns needed. {advice}")
 
 
-def write_table(path: Path, columns: list[str], rows: list[list[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([columns, *rows])
+def append_row(path: Path, row: dict[str, object]) -> None:
+    """Add a row to a file of ours, which starts with the header if it is new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    before = path.read_text("utf-8-sig") if path.exists() else ""
+    if before and before.splitlines()[0] != ",".join(row):
+        raise Sim2RealError(
+            f"Cannot add to {path}: its header is not {','.join(row)}. Use a new file."
+        )
+    with path.open("a", newline="", encoding="utf-8") as file:
+        file.write("\n" if before and not before.endswith("\n") else "")
+        csv.writer(file, lineterminator="\n").writerows([*([] if before else [row]), row.values()])
 
 
 def _rows(path: Path, header: list[str], records: list[list[str]], first_line: int) -> list[Row]:

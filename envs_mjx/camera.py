@@ -32,6 +32,14 @@ class Pinhole(struct.PyTreeNode):
         return self.rays(jnp.arange(self.width), jnp.arange(self.height)[:, None])
 
 
+def orbit_frame(side_degrees: float, elevation_degrees: float) -> tuple[np.ndarray, np.ndarray]:
+    """The direction from the aim to a level camera, and that camera's rotation."""
+    side, elevation = np.radians([side_degrees, elevation_degrees])
+    outward = np.array([np.cos(side), np.sin(side), np.tan(elevation)]) * np.cos(elevation)
+    right = np.array([-np.sin(side), np.cos(side), 0.0])
+    return outward, np.stack([right, np.cross(right, outward), -outward])
+
+
 def orbit_camera(
     *,
     side_degrees: float,
@@ -43,13 +51,11 @@ def orbit_camera(
     height: int = 64,
 ) -> Pinhole:
     """A level camera that looks down at `aim`. The defaults are the published view."""
-    side, elevation = np.radians([side_degrees, elevation_degrees])
-    outward = np.array([np.cos(side), np.sin(side), np.tan(elevation)]) * np.cos(elevation)
-    right = np.array([-np.sin(side), np.cos(side), 0.0])
+    outward, rotation = orbit_frame(side_degrees, elevation_degrees)
     focal = height / 2 / np.tan(np.radians(field_of_view_degrees) / 2)
     return Pinhole(
         position=jnp.asarray(np.asarray(aim) + distance * outward),
-        rotation=jnp.asarray(np.stack([right, np.cross(right, outward), -outward])),
+        rotation=jnp.asarray(rotation),
         focal=jnp.asarray(np.array([focal, focal])),
         centre=jnp.asarray(np.array([width - 1, height - 1]) / 2),
         width=width,

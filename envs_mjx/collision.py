@@ -1,5 +1,6 @@
 """Gaps between the arm and what it must not touch. A negative gap is an overlap."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
@@ -41,11 +42,17 @@ def self_gap(arm: Arm, shapes: Capsules) -> Scalar:
 def box_gap(arm: Arm, shapes: Capsules, box: Box) -> Scalar:
     moving = shapes.take(arm.moving)
     start, end = box.unturn(moving.start - box.centre), box.unturn(moving.end - box.centre)
-    on_box = jnp.zeros_like(start)
-    for _ in range(3):  # Both are convex, so going back and forth closes in on the nearest pair.
-        on_arm = _nearest(start, end, on_box)
-        on_box = jnp.clip(on_arm, -box.half_size, box.half_size)
-    return jnp.min(length(on_arm - on_box) - moving.radius)
+
+    def outside(share: Array) -> Array:
+        point = start + share[:, None] * (end - start)
+        return point - jnp.clip(point, -box.half_size, box.half_size)
+
+    # Along a segment the distance to a box is convex, so halving by its slope finds the least.
+    def halve(step: Array, share: Array) -> Array:
+        return share - jnp.sign(dot(outside(share), end - start)) * 0.5 ** (step + 2)
+
+    nearest = jax.lax.fori_loop(0, 8, halve, jnp.full(len(start), 0.5))
+    return jnp.min(length(outside(nearest)) - moving.radius)
 
 
 def _nearest(start: Array, end: Array, point: Array) -> Array:

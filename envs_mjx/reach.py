@@ -115,4 +115,8 @@ class Reach(struct.PyTreeNode):
         # A goal in or on the cube, like the published one, cannot be reached without touching it.
         avoided = present & (settings.goal_height > settings.target_size + 2 * settings.margin)
         to_target = jnp.where(avoided, box_gap(arm, pose.shapes, target), jnp.inf)
-        return jnp.stack([table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]).min()
+        gaps = [table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]
+        for low, high in jnp.array(settings.keep_out).reshape(-1, 3, 2).swapaxes(1, 2):
+            box = Box((low + high) / 2, (high - low) / 2, jnp.zeros(()))
+            gaps.append(box_gap(arm, pose.shapes, box))
+        return jnp.stack(gaps).min()

@@ -21,6 +21,10 @@ class TaskSettings:
     """Steps before an episode times out."""
     margin: float = 0.015
     """Moves that come this close to the table, the target or the arm itself are refused."""
+    keep_out: tuple[tuple[float, float, float, float, float, float], ...] = field(
+        default=(), metadata={"static": True}
+    )
+    """Boxes that the arm stays out of, each XMIN XMAX YMIN YMAX ZMIN ZMAX."""
     start_spread: float = 0.15
     """Joints 1 and 2 start up to this share of half their range away from home."""
     absent_share: float = 0.06

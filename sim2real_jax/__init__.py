@@ -10,17 +10,27 @@ from sim2real_jax.siblings import check_siblings
 
 if TYPE_CHECKING:
     from deploy.control import Episode as Episode
-    from deploy.control import run_episode as run_episode
+    from deploy.drivers import camera_driver as camera_driver
+    from deploy.drivers import robot_driver as robot_driver
     from deploy.errors import Sim2RealError as Sim2RealError
     from deploy.interfaces import Camera as Camera
     from deploy.interfaces import Robot as Robot
+    from deploy.optics import Intrinsics as Intrinsics
     from deploy.policy_file import Policy as Policy
+    from deploy.safety_settings import Safety as Safety
     from envs_mjx.robots import built_in_models as built_in_models
     from envs_mjx.settings import Randomization as Randomization
     from envs_mjx.settings import TaskSettings as TaskSettings
     from nets.settings import AgentSettings as AgentSettings
     from nets.settings import DiscriminatorSettings as DiscriminatorSettings
     from nets.settings import GeneratorSettings as GeneratorSettings
+    from sim2real_jax.hardware.collecting import collect as collect
+    from sim2real_jax.hardware.reaching import reach as reach
+    from sim2real_jax.hardware.reaching import reach_many as reach_many
+    from sim2real_jax.hardware.reaching import replay as replay
+    from sim2real_jax.hardware.trials import run_trials as run_trials
+    from sim2real_jax.hardware.trials import save_targets as save_targets
+    from sim2real_jax.inspection import inspect as inspect
     from sim2real_jax.pipeline import calibrate as calibrate
     from sim2real_jax.pipeline import evaluate as evaluate
     from sim2real_jax.pipeline import export as export
@@ -29,12 +39,21 @@ if TYPE_CHECKING:
     from sim2real_jax.pipeline import transfer as transfer
     from sim2real_jax.practice.cell import PracticeCell as PracticeCell
     from sim2real_jax.practice.demo import demo as demo
+    from sim2real_jax.practice.server import serve_fake as serve_fake
     from sim2real_jax.settings import Settings as Settings
     from train.settings import A2CSettings as A2CSettings
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
-    "deploy.control": "Episode run_episode",
+    "deploy.control": "Episode",
+    "deploy.drivers": "camera_driver robot_driver",
+    "deploy.safety_settings": "Safety",
+    "deploy.optics": "Intrinsics",
+    "sim2real_jax.hardware.collecting": "collect",
+    "sim2real_jax.hardware.reaching": "reach reach_many replay",
+    "sim2real_jax.hardware.trials": "run_trials save_targets",
+    "sim2real_jax.inspection": "inspect",
+    "sim2real_jax.practice.server": "serve_fake",
     "deploy.errors": "Sim2RealError",
     "deploy.interfaces": "Camera Robot",
     "deploy.policy_file": "Policy",

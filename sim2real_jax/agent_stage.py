@@ -4,6 +4,7 @@ import time
 from collections import deque
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -63,8 +64,14 @@ def score(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation:
         return evaluate(world, agent, episodes, seed)
 
 
-def write_policy(run: RunFolder, world: World, agent: Agent, file: Path) -> None:
+def write_policy(run: RunFolder, file: Path) -> None:
+    """Only for `export_stage`'s own process."""
+    world, agent = load_agent(run)
     arm, task = world.task.arm, world.task.settings
+    seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
+    if run.capture_digest is not None:
+        with run.record("calibration") as record:
+            seen = {name: record[name] for name in seen}
     info = PolicyInfo(
         robot=run.robot,
         mjcf=run.mjcf,
@@ -74,7 +81,11 @@ def write_policy(run: RunFolder, world: World, agent: Agent, file: Path) -> None
         margin=task.margin,
         goal_height=task.goal_height,
         horizon=task.horizon,
+        start_spread=task.start_spread,
+        target_size=task.target_size,
+        target_colour=list(world.randomization.target_colour),
+        keep_out=list(task.keep_out),
         camera=run_camera(run),
+        **seen,
     )
-    with stage("Exporting"):
-        write_whole(file, export_policy(world, agent, info.to_metadata()))
+    write_whole(file, export_policy(world, agent, info.to_metadata()))

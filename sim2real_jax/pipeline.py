@@ -1,18 +1,23 @@
 """The verbs. Each checks its input before it starts JAX, and skips stages that a run has done."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from deploy.arm_model import ArmModel
 from deploy.capture import open_capture
+from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.markers import locate_camera
 from deploy.optics import Calibration
-from envs_mjx.robots import built_in_models
-from sim2real_jax.progress import say
+from deploy.safety_settings import merged
+from deploy.view_reference import SIZE as REFERENCE_SIZE
+from deploy.view_reference import make_reference
+from sim2real_jax.export_stage import exporting
+from sim2real_jax.progress import say, stage
+from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, flatten, from_json
 from sim2real_jax.view_check import check_view
@@ -20,6 +25,7 @@ from train.scores import Evaluation
 
 DEFAULTS = Settings()
 EVALUATION_SEED = 803
+REFERENCE_PHOTOS = 64
 TRUSTED_SHARE = 0.9
 TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan")
 
@@ -39,7 +45,7 @@ class _Cell:
 
 
 def calibrate(capture: Path | str, *, robot: str, out: Path | str) -> Calibration:
-    """Find the camera from a capture's markers."""
+    """Find the camera from a capture's markers, or without them from the arm itself."""
     return _begin_in_cell(Path(capture), robot, Path(out), DEFAULTS)[1].camera
 
 
@@ -56,7 +62,7 @@ def train(
 ) -> Result:
     """Train, evaluate and export a policy: for a capture's cell, or else on plain frames."""
     settings.check()
-    out = Path(out)
+    out, settings = Path(out), _with_keep_out(settings, robot, capture)
     if (out / "agent.json").exists():
         missing = "" if (out / "policy.onnx").exists() else f", or run `sim2real export {out}`"
         raise Sim2RealError(f"{out} already holds a trained policy. Choose a new --out{missing}.")
@@ -71,9 +77,9 @@ def train(
     from sim2real_jax import agent_stage
 
     world, agent, steps_per_second = agent_stage.train_agent(run, settings)
-    scores = agent_stage.score(world, agent, settings.evaluation_episodes, EVALUATION_SEED)
-    run.write("evaluation", asdict(scores))
-    agent_stage.write_policy(run, world, agent, run.policy)
+    with exporting(run.path, run.policy):
+        scores = agent_stage.score(world, agent, settings.evaluation_episodes, EVALUATION_SEED)
+        run.write("evaluation", asdict(scores))
     if scores.stopped_10cm < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
     return Result(run.policy, scores, steps_per_second)
@@ -102,18 +108,8 @@ def export(run: Path | str, *, out: Path | str | None = None) -> Path:
     file = folder.policy if out is None else Path(out)
     if file.exists():
         raise Sim2RealError(f"{file} exists. Name a new file with --out.")
-
-    from sim2real_jax import agent_stage
-
-    agent_stage.write_policy(folder, *agent_stage.load_agent(folder), file)
-    return file
-
-
-def robot_model(robot: str) -> str:
-    models = built_in_models()
-    if robot not in models:
-        raise Sim2RealError(f"There is no robot called {robot!r}. Choose {' or '.join(models)}.")
-    return models[robot]
+    with stage("Exporting"), exporting(folder.path, file):
+        return file
 
 
 def _begin_in_cell(
@@ -121,25 +117,47 @@ def _begin_in_cell(
 ) -> tuple[RunFolder, _Cell]:
     mjcf = robot_model(robot)
     model = ArmModel(mjcf)
-    capture = open_capture(folder, model.low, model.high)
-    camera = locate_camera(capture)
-    check_view(camera, model)
-    cell = _Cell(capture.photos(settings.image_size), capture.joints, camera)
+    capture, notes = open_capture(folder, model.low, model.high), CaptureNotes.read(folder)
+    if notes.robot not in (None, robot):
+        raise Sim2RealError(f"{folder} is a capture of the {notes.robot}. Check --robot.")
+    camera = locate_camera(capture) if capture.has_markers else None
+    photos = capture.photos(settings.image_size)
 
-    digest = hashlib.sha256(repr((capture.intrinsics, capture.markers())).encode())
+    markers = capture.markers() if camera else None
+    digest = hashlib.sha256(repr((capture.intrinsics, markers, notes)).encode())
     digest.update(capture.joints.tobytes())
-    for file in [folder / "markers.jpg", *capture.files]:
+    for file in [*([folder / "markers.jpg"] if camera else []), *capture.files]:
         digest.update(file.read_bytes())
     run = RunFolder(out, robot, mjcf, digest.hexdigest())
-    run.claim()
-    if not run.has("calibration"):
-        run.write("calibration", camera.to_json())
+    run.refuse_others()
+    if run.has("calibration"):
+        with run.record("calibration") as record:
+            camera = Calibration.from_json(record)
+    else:
+        if camera is None:
+            from sim2real_jax.arm_matching import camera_from_arm
+
+            camera = camera_from_arm(capture, mjcf)
+        if warning := check_view(camera, model):
+            say(warning)
+        run.claim()
+        reference = make_reference(capture.photos(REFERENCE_SIZE, capture.sample(REFERENCE_PHOTOS)))
+        extras = {"camera_settings": notes.camera_settings, "view_reference": reference}
+        run.write("calibration", camera.to_json() | extras)
     x, y, z = camera.position
-    say(
-        f"{len(capture.files)} photos. From {len(camera.markers)} markers, the camera is at "
-        f"({x:.3f}, {y:.3f}, {z:.3f}) m, with an error of {camera.error_px:.2f} px."
-    )
-    return run, cell
+    source = f"{len(camera.markers)} markers" if camera.markers else "the arm"
+    say(f"{len(photos)} photos. By {source}, the camera is at ({x:.3f}, {y:.3f}, {z:.3f}) m.")
+    return run, _Cell(photos, capture.joints, camera)
+
+
+def _with_keep_out(settings: Settings, robot: str, capture: Path | str | None) -> Settings:
+    """Training keeps out of the boxes that the capture was taken with, too."""
+    noted = () if capture is None else CaptureNotes.read(Path(capture)).keep_out
+    boxes = merged(noted, settings.task.keep_out)
+    model = ArmModel(robot_model(robot), settings.task.margin, boxes)
+    if refusal := model.refusal(model.home, model.home):
+        raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
+    return replace(settings, task=replace(settings.task, keep_out=boxes))
 
 
 def _ensure_translator(run: RunFolder, cell: _Cell, settings: Settings) -> None:

@@ -28,16 +28,16 @@ class RunFolder:
             check_format(file, values["format_version"], FORMAT_VERSION)
             return cls(path, values["robot"], values["mjcf"], values["capture_digest"])
 
+    def refuse_others(self) -> None:
+        """The folder must be new, empty, or this same run."""
+        if not self.has("run"):
+            refuse_if_used(self.path)
+        elif (found := RunFolder.open(self.path)) != self:
+            other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
+            raise Sim2RealError(f"{self.path} holds a run of another {other}. Choose a new --out.")
+
     def claim(self) -> None:
-        """Start this run, or go on with it. Any other content of the folder is refused."""
-        if self.has("run"):
-            if (found := RunFolder.open(self.path)) != self:
-                other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
-                raise Sim2RealError(
-                    f"{self.path} holds a run of another {other}. Choose a new --out."
-                )
-            return
-        refuse_if_used(self.path)
+        self.refuse_others()
         identity = {"robot": self.robot, "capture_digest": self.capture_digest, "mjcf": self.mjcf}
         versions = {"format_version": FORMAT_VERSION, "written_by": version("sim2real-jax")}
         self.write("run", versions | identity)

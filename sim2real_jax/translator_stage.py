@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-import cv2
 import jax
 import numpy as np
 
 from deploy.capture import write_photo
 from deploy.errors import Sim2RealError
 from nets.generator import Generator
+from sim2real_jax.pictures import zoomed
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_scene
@@ -49,9 +49,3 @@ def fit_translator(
     errors = {"plain_error": before, "translated_error": after}
     run.write("translator", light | errors | {"settings": asdict(settings)})
     say(f"Mean pixel error on held-out photos: {before:.3f} plain, {after:.3f} translated.")
-
-
-def zoomed(image: np.ndarray, factor: int) -> np.ndarray:
-    """From floats to uint8, with each pixel a visible square."""
-    whole = np.round(255 * np.clip(image, 0, 1)).astype(np.uint8)
-    return cv2.resize(whole, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)

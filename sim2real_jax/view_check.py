@@ -6,13 +6,13 @@ from deploy.arm_model import ArmModel
 from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
 from envs_mjx.workspace import Workspace
-from sim2real_jax.progress import say
 
 LEAST_IN_VIEW = 0.8
 FARTHEST_CAMERA = 5.0  # Metres. The target is then about one pixel of the policy's image.
 
 
-def check_view(camera: Calibration, model: ArmModel) -> None:
+def check_view(camera: Calibration, model: ArmModel) -> str | None:
+    """Refuses a view that cannot work, and returns a warning for one that partly can."""
     if (distance := np.linalg.norm(camera.position)) > FARTHEST_CAMERA:
         raise Sim2RealError(
             f"The markers put the camera {distance:.1f} m from the robot, and the limit is "
@@ -26,5 +26,4 @@ def check_view(camera: Calibration, model: ArmModel) -> None:
     message = f"The centre square of the camera's frame shows {seen:.0%} of the target area."
     if seen < LEAST_IN_VIEW:
         raise Sim2RealError(f"{message} Aim the camera at it or move back, and capture again.")
-    if seen < 0.99:
-        say(f"{message} Targets outside that square cannot be reached.")
+    return f"{message} Targets outside that square cannot be reached." if seen < 0.99 else None

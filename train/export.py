@@ -16,7 +16,7 @@ OUTPUTS = ["joint_delta", "next_memory", "arrived"]
 
 def export_policy(world: World, agent: Agent, metadata: dict[str, str]) -> bytes:
     """The policy file: raw frames in, joint moves out. The generator is not part of it."""
-    from jax2onnx import to_onnx  # Takes seconds to import.
+    from jax2onnx import to_onnx  # Takes seconds, and patches JAX for the rest of the process.
 
     agent = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), agent)
     levels, largest_step = world.levels, world.task.arm.largest_step

@@ -35,8 +35,7 @@ def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray) -> tuple[Scene
     exposure = np.median(brightness, (1, 2), keepdims=True)
     real /= exposure[..., None]
 
-    darkening = np.clip(1 - (brightness / exposure)[sample], -0.5, 0.8)
-    scene = _match_light(scene, shapes, darkening, masks == 0)
+    scene = match_light(scene, shapes, real[sample], masks)
     padded = np.resize(joints, (-(-len(joints) // CHUNK), CHUNK, joints.shape[1]))
     plain = np.concatenate([_draw(scene, chunk)[1] for chunk in padded])[: len(real)]
     return scene, Pairs(plain, real, _without_arm(real[sample], masks))
@@ -56,8 +55,10 @@ def _without_arm(photos: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return np.nanmedian(np.where(hidden[..., None], np.nan, photos), 0)
 
 
-def _match_light(scene: Scene, shapes: Capsules, darkening: np.ndarray, free: np.ndarray) -> Scene:
+def match_light(scene: Scene, shapes: Capsules, photos: np.ndarray, masks: np.ndarray) -> Scene:
     """Search for the light whose shadows best explain where the table darkens."""
+    brightness = (photos.sum(-1) + 0.01) / (_without_arm(photos, masks).sum(-1) + 0.01)
+    darkening, free = np.clip(1 - brightness, -0.5, 0.8), masks == 0
     reach = 1 / np.tan(np.radians(LOWEST_LIGHT_DEGREES))
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, LIGHT_GRID)] * 2), -1).reshape(-1, 2)
     best = np.zeros(2)

@@ -20,6 +20,28 @@ class Evaluation:
     episodes: int
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One episode outside the simulator."""
+
+    goal: np.ndarray
+    tool: np.ndarray  # The tool point at the start and after each step.
+    arrived: bool
+    refused_steps: int
+
+    @property
+    def distances(self) -> np.ndarray:
+        return np.linalg.norm(self.tool - self.goal, axis=-1)
+
+
+def score_trials(trials: list[Trial]) -> Evaluation:
+    rows = [
+        (t.distances.min(), t.distances[-1], t.arrived, len(t.tool) - 1, t.refused_steps)
+        for t in trials
+    ]
+    return summarize(*np.transpose(rows))
+
+
 def summarize(
     nearest: np.ndarray,
     final: np.ndarray,

@@ -17,17 +17,17 @@ import tyro
 import sim2real_jax as s2r
 
 SIZE, FRAMES = 64, 3000
-# Facets around and along a capsule: MuJoCo's default, and the fewest that still look round here.
-FACETS = {"default facets": (28, 16), "coarse facets": (8, 4)}
+# Facets around a capsule, along it and across a face: MuJoCo's default, and few enough to be fast.
+FACETS = {"default facets": (28, 16, 4), "coarse facets": (8, 4, 1)}
 
 
-def opengl_rate(robot: str, cell: s2r.PracticeCell, facets: tuple[int, int]) -> float:
+def opengl_rate(robot: str, cell: s2r.PracticeCell, facets: tuple[int, ...]) -> float:
     spec = mujoco.MjSpec.from_string(s2r.built_in_models()[robot])
     quality, world = spec.visual.quality, spec.worldbody
     quality.offsamples = quality.shadowsize = 0
-    quality.numslices, quality.numstacks = facets
+    quality.numslices, quality.numstacks, quality.numquads = facets
     spec.visual.global_.offwidth = spec.visual.global_.offheight = SIZE
-    world.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    world.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[2.5, 2.5, 1])
     world.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.03] * 3, pos=[*cell.goal[:2], 0.03])
     lens, (right, down, _) = cell.camera.intrinsics, cell.camera.rotation
     field_of_view = np.degrees(2 * np.arctan(lens.height / 2 / lens.fy))

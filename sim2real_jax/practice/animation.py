@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-import cv2
 import jax
 import numpy as np
 from jaxtyping import Array
-from PIL import Image
 
 from envs_mjx.collision import Box
 from envs_mjx.render import render
 from envs_mjx.render_box import paint_box
-from sim2real_jax.translator_stage import zoomed
+from sim2real_jax.pictures import captioned, save_gif, zoomed
 from train.rollout import World
 
 PANEL, FRAME_MS = 256, 110
@@ -23,16 +21,12 @@ def save_animation(
 ) -> None:
     """One picture for each pose, target and uint8 policy image."""
     views = [*map(np.asarray, _draw(world, np.float32(joints), targets)), seen / 255]
-    pictures = []
-    for moment in zip(*views, strict=True):
-        panels = [zoomed(view, PANEL // len(view)) for view in moment]
-        for panel, title in zip(panels, TITLES, strict=True):
-            cv2.rectangle(panel, (0, len(panel) - 24), (104, len(panel)), (0, 0, 0), cv2.FILLED)
-            cv2.putText(
-                panel, title, (6, len(panel) - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255,) * 3
-            )
-        pictures.append(Image.fromarray(np.hstack(panels)))
-    pictures[0].save(file, save_all=True, append_images=pictures[1:], duration=FRAME_MS, loop=0)
+    zoom = PANEL // seen.shape[1]
+    rows = (
+        [captioned(zoomed(image, zoom), title) for image in view]
+        for view, title in zip(views, TITLES, strict=True)
+    )
+    save_gif(file, [np.hstack(panels) for panels in zip(*rows, strict=True)], FRAME_MS)
 
 
 @jax.jit

@@ -9,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from deploy import interfaces
 from deploy.arm_model import ArmModel
-from deploy.capture import Capture, Marker, write_capture_tables, write_photo
+from deploy.capture import Marker, add_photo, write_intrinsics, write_markers, write_photo
 from deploy.interfaces import Camera, Robot
+from deploy.marker_sheet import SIDE as MARKER_SIDE
+from deploy.optics import Intrinsics
 from envs_mjx.arm import load_arm
 from envs_mjx.arrays import Image
 from envs_mjx.camera import Pinhole, orbit_camera
@@ -21,8 +24,8 @@ from envs_mjx.render import render
 from envs_mjx.render_box import paint_box
 from envs_mjx.scene import Scene, plain_scene
 from envs_mjx.settings import TaskSettings
-from sim2real_jax.pipeline import robot_model
 from sim2real_jax.practice.room import lay_markers, paint_room
+from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import refuse_if_used
 from sim2real_jax.run_world import as_calibration
 
@@ -37,16 +40,21 @@ WHITE_BALANCE, GAMMA, VIGNETTE, BLUR, FLICKER, NOISE = (1.06, 1.0, 0.9), 0.9, 0.
 class PracticeCell(Robot, Camera):
     """Both the arm and the camera. `goal` is where the tool should end the current episode."""
 
-    def __init__(self, robot: str, *, task: TaskSettings | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, robot: str, *, task: TaskSettings | None = None, seed: int = 0, zoom: int = 1
+    ) -> None:
         self._arm = arm = load_arm(robot_model(robot))
         self._task = task or TaskSettings()
-        self._model = ArmModel(arm.mjcf, self._task.margin)
+        self.model, self._model = robot, ArmModel(arm.mjcf, self._task.margin, self._task.keep_out)
         self._random = np.random.default_rng(seed)
         side = np.radians(arm.workspace.camera_side_degrees)
         self._turn = cv2.Rodrigues(np.array([0, 0, side]))[0]
-        self._scene = self._furnish(1)
+        spots = (np.array(MARKER_SPOTS) @ self._turn[:2, :2].T).round(4).tolist()
+        self.markers = [Marker(number, x, y, MARKER_SIDE) for number, (x, y) in enumerate(spots)]
+        self._scene = self._bare = self._furnish(zoom)
+        self._marked = self._furnish(zoom, self.markers)
         self.camera = as_calibration(self._scene.camera)
-        rows, columns = np.indices((HEIGHT, WIDTH))
+        rows, columns = np.indices((zoom * HEIGHT, zoom * WIDTH)) / zoom
         off_centre = ((rows - HEIGHT / 2) ** 2 + (columns - WIDTH / 2) ** 2) / HEIGHT**2
         self._gain = np.float32((1 - VIGNETTE * off_centre)[..., None] * WHITE_BALANCE)
         self._reset = jax.jit(Reach(arm, replace(self._task, absent_share=0.0)).reset)
@@ -55,8 +63,21 @@ class PracticeCell(Robot, Camera):
     def joints(self) -> np.ndarray:
         return self._joints.copy()
 
-    def move_to(self, joints: np.ndarray) -> None:
+    def move_to(self, joints: np.ndarray, seconds: float) -> None:
+        """At once, however long the move is meant to take."""
         self._joints = np.array(joints, float)
+
+    def stop(self) -> None:
+        """It is never between two poses."""
+
+    def intrinsics(self) -> Intrinsics:
+        return self.camera.intrinsics
+
+    def expect(self, scene: interfaces.Scene) -> None:
+        """Set the table, with a target somewhere new. The arm stays where it is."""
+        joints = self._joints
+        self.start_episode(target_shown=scene == "target")
+        self._joints, self._scene = joints, self._marked if scene == "markers" else self._bare
 
     def read(self) -> np.ndarray:
         drawn = _draw(self._scene, np.float32(self._joints), self.target, self._opacity)
@@ -70,7 +91,7 @@ class PracticeCell(Robot, Camera):
         state = self._reset(jax.random.key(self._random.integers(2**31)))
         self.target, self._opacity = state.target, float(target_shown)
         self.goal = np.asarray(state.goal)
-        self.move_to(np.asarray(state.pose.joints))
+        self.move_to(np.asarray(state.pose.joints), 0)
 
     def distance(self, joints: np.ndarray) -> float:
         """From the tool point to the goal, with the arm at these angles."""
@@ -81,18 +102,15 @@ class PracticeCell(Robot, Camera):
         folder = Path(folder)
         refuse_if_used(folder)
         self.start_episode(target_shown=False)
-        poses = np.array([self._random_pose() for _ in range(photos)])
-        files = [folder / "images" / f"{number:04}.jpg" for number in range(photos)]
-        for file, pose in zip(files, poses, strict=True):
-            self.move_to(pose)
-            write_photo(file, self.read())
+        write_intrinsics(folder, self.intrinsics())
+        for number in range(photos):
+            self.move_to(self._random_pose(), 0)
+            add_photo(folder, number, self.read(), self.joints())
 
-        spots = (np.array(MARKER_SPOTS) @ self._turn[:2, :2].T).round(4)
-        markers = [Marker(number, x, y, 0.1) for number, (x, y) in enumerate(spots)]
-        scene = self._furnish(MARKER_PHOTO_ZOOM, markers)
+        scene = self._furnish(MARKER_PHOTO_ZOOM, self.markers)
         drawn = np.asarray(_draw(scene, self._arm.home, self.target, 0.0))
         write_photo(folder / "markers.jpg", np.uint8(255 * cv2.GaussianBlur(drawn, (0, 0), 1)))
-        write_capture_tables(Capture(folder, self.camera.intrinsics, files, poses), markers)
+        write_markers(folder, self.markers)
         return folder
 
     def _random_pose(self) -> np.ndarray:

@@ -9,6 +9,8 @@ import numpy as np
 from deploy.control import Episode, run_episode
 from deploy.optics import policy_image
 from deploy.policy_file import Policy
+from deploy.rig import open_rig
+from deploy.safety_settings import Safety
 from sim2real_jax.pipeline import DEFAULTS, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
@@ -16,7 +18,7 @@ from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
 from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings
-from train.scores import Evaluation, summarize
+from train.scores import Evaluation, Trial, score_trials
 
 ANIMATED_EPISODES, PAUSE_FRAMES = 3, 5
 
@@ -43,32 +45,31 @@ def demo(
     file = transfer(capture, robot=robot, out=out / "run", settings=settings).policy
 
     policy = Policy(file)
-    with_target, blind = (_trial(cell, policy, episodes, shown) for shown in (True, False))
-    with stage("Drawing the animation"):
+    with open_rig(policy.info, cell, cell, Safety(yes=True)) as (arm, eye):
+
+        def play(target_shown: bool) -> Episode:
+            cell.start_episode(target_shown=target_shown)
+            return run_episode(policy, arm, eye)
+
+        scores = []
+        for shown, title in ((True, "a target"), (False, "no target")):
+            trials = []
+            with stage(f"Running the policy with {title}", episodes) as advance:
+                for done in range(1, episodes + 1):
+                    episode = play(shown)
+                    trials.append(
+                        Trial(cell.goal, episode.tool, episode.arrived, episode.refused_steps)
+                    )
+                    advance(done, "")
+            scores.append(score_trials(trials))
+
         moments = []
         for _ in range(ANIMATED_EPISODES):
-            cell.start_episode()
-            path = run_episode(policy, cell, cell).joints
+            path = play(True).joints
             for joints in [*path, *[path[-1]] * PAUSE_FRAMES]:
-                cell.move_to(joints)
+                cell.move_to(joints, 0)
                 moments.append((joints, cell.target, policy_image(cell.read(), policy.image_size)))
+    with stage("Drawing the animation"):
         world = run_world(RunFolder.open(out / "run"), settings)
         save_animation(out / "demo.gif", world, *jax.tree.map(lambda *x: np.stack(x), *moments))
-    return DemoResult(with_target, blind, file, out / "demo.gif")
-
-
-def _trial(cell: PracticeCell, policy: Policy, episodes: int, target_shown: bool) -> Evaluation:
-    def figures(episode: Episode) -> tuple[float, ...]:
-        distances = [cell.distance(joints) for joints in episode.joints]
-        steps = len(distances) - 1
-        return min(distances), distances[-1], episode.arrived, steps, episode.refused_steps
-
-    rows = []
-    with stage(
-        f"Running the policy with {'a' if target_shown else 'no'} target", episodes
-    ) as advance:
-        for done in range(1, episodes + 1):
-            cell.start_episode(target_shown=target_shown)
-            rows.append(figures(run_episode(policy, cell, cell)))
-            advance(done, "")
-    return summarize(*np.transpose(rows))
+    return DemoResult(scores[0], scores[1], file, out / "demo.gif")

@@ -64,7 +64,7 @@ def test_holding_the_goal_terminates_and_pays_for_the_distance_gained(arm):
 
 
 def test_running_out_of_time_is_not_termination(arm):
-    _, _, outcome = play(arm, (0.0,) * 6)
+    _, _, outcome = play(arm, (0.0,) * 6, success_distance=0.001)
     assert outcome.truncated[:, -1].all() and not outcome.truncated[:, :-1].any()
     assert not outcome.terminated.any()
 
@@ -96,3 +96,17 @@ def test_steps_and_joints_stay_within_their_limits(arm):
 def test_a_nan_action_is_refused(arm):
     _, after, outcome = play(arm, (float("nan"),) * 6)
     assert outcome.refused.all() and np.isfinite(after.pose.joints).all()
+
+
+def test_a_keep_out_box_stops_the_arm_at_the_margin(arm):
+    box = (
+        (-1.0, 1.0, 0.3, 0.32, 0.0, 1.0)
+        if arm.name == "irb120"
+        else (0.3, 0.32, -1.0, 1.0, 0.0, 1.0)
+    )
+    _, after, outcome = play(arm, (1.0, 0.0, 0.0, 0.0, 0.0, 0.0), keep_out=(box,), goal_height=0.03)
+    shapes, axis = after.pose.shapes, 1 if arm.name == "irb120" else 0
+    farthest = (np.maximum(shapes.start, shapes.end)[..., axis] + shapes.radius)[..., arm.moving]
+    starts_clear = farthest[:, 0].max(-1) < 0.285
+    assert starts_clear.mean() > 0.5 and outcome.refused[starts_clear, -1].all()
+    assert 0.28 < farthest[starts_clear].max() <= 0.2851

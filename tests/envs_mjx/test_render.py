@@ -101,15 +101,18 @@ def test_masks_depth_and_shadows_match_mujoco(arm, scene, seed):
 
 def test_the_arm_hides_a_box_behind_it_but_not_one_before_it(arm, scene):
     eye = np.array(scene.camera.position)
-    line = np.array([0, 0, 0.09]) - eye
+    ends = (
+        np.array(jax.jit(arm.pose)(arm.home).shapes.start)[arm.model.geom_size[:, 0] > 0.03] - eye
+    )
+    line = ends[np.linalg.norm(ends, axis=-1).argmin()]
     shown = []
     for beyond in (-0.12, 0.12):
         box = Box(
-            eye + line * (1 + beyond / np.linalg.norm(line)), np.full(3, 0.015), np.array(0.0)
+            eye + line * (1 + beyond / np.linalg.norm(line)), np.full(3, 0.008), np.array(0.0)
         )
         frame, image, mask = jax.device_get(draw(scene, arm.home, box))
         shown.append(mask.sum())
-    assert shown[0] > 2 and shown[1] == 0
+    assert shown[0] > 0.8 and shown[1] < 1e-5
     np.testing.assert_allclose(image[frame.mask == 1], frame.image[frame.mask == 1], atol=1e-6)
 
 

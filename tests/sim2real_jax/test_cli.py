@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 
 import sim2real_jax as s2r
@@ -98,6 +99,16 @@ def test_a_moved_run_evaluates_as_it_did_when_trained(demo, tmp_path, capsys):
     assert "format version 2" in refusal("evaluate", run)
 
 
+def test_exporting_again_gives_the_same_policy_and_leaves_our_jax_unpatched(demo, tmp_path):
+    run_command(["export", str(demo.policy.parent), "--out", str(tmp_path / "again.onnx")])
+    first, again = s2r.Policy(demo.policy), s2r.Policy(tmp_path / "again.onnx")
+    frame = np.random.default_rng(0).integers(0, 256, (144, 192, 3), np.uint8)
+    np.testing.assert_array_equal(
+        *(each.act(frame, each.blank_memory).memory for each in (first, again))
+    )
+    assert "jax2onnx" not in sys.modules
+
+
 def test_settings_survive_json():
     task = s2r.TaskSettings(action_levels=(-1.0, 0.0, 1.0))
     settings = s2r.Settings(
@@ -112,7 +123,7 @@ def test_every_public_name_loads():
 
 def test_calibrating_and_running_a_policy_never_start_jax(capture, tmp_path):
     program = (
-        "import sys, sim2real_jax as s, sim2real_jax.cli; s.Policy, s.run_episode;"
+        "import sys, sim2real_jax as s, sim2real_jax.cli; s.reach, s.collect, s.run_trials;"
         "s.calibrate(sys.argv[1], robot='irb120', out=sys.argv[2]); print('jax' in sys.modules)"
     )
     assert python("-c", program, capture, tmp_path / "run").stdout == "False\n"

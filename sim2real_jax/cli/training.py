@@ -1,32 +1,21 @@
-"""The command line: one function a verb, whose signature gives its flags."""
+"""The verbs that make and judge a policy."""
 
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import tyro
 from tyro.conf import Positional
 
 import sim2real_jax as api
-from deploy.errors import Sim2RealError
-from envs_mjx.robots import built_in_models
+from sim2real_jax.cli.common import CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
 
-if TYPE_CHECKING:
-    from train.scores import Evaluation
-
-CapturePath = Annotated[
-    Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")
-]
 RunPath = Annotated[Positional[Path], tyro.conf.arg(metavar="RUN", help="A run folder.")]
-Out = Annotated[Path, tyro.conf.arg(metavar="FOLDER", help="Where to write.")]
-RobotName = Annotated[str, tyro.conf.arg(metavar="|".join(built_in_models()), help="The arm.")]
 Flags = Annotated[Settings, tyro.conf.arg(name="")]
 
 DEFAULTS = Settings()
-INTERRUPTED = 130
 
 
 def demo(
@@ -39,9 +28,34 @@ def demo(
     """
     result = api.demo(out, robot=robot, episodes=episodes, settings=settings)
     print("In the simulated practice cell, through the control loop:")
-    print(f"  target shown:    {_in_words(result.with_target)}")
-    print(f"  no target shown: {_in_words(result.blind)}")
+    print(f"  target shown:    {in_words(result.with_target)}")
+    print(f"  no target shown: {in_words(result.blind)}")
     print(f"Policy: {result.policy}\nAnimation: {result.animation}")
+
+
+def inspect(
+    capture: CapturePath,
+    robot: RobotName,
+    out: Path | None = None,
+    as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+) -> None:
+    """Check a capture before training, and draw the simulated arm over its photos.
+
+    Args:
+        out: The picture to write, if not CAPTURE-overlay.png in the current folder.
+        as_json: Print one JSON object.
+    """
+    report = api.inspect(capture, robot=robot, out=out)
+    if as_json:
+        print(json.dumps(asdict(report), default=str))
+        return
+    x, y, z = report.camera_position
+    print(
+        f"{report.photos} photos. By the {report.camera_from}, the camera is at ({x:.3f}, {y:.3f}, "
+        f"{z:.3f}) m."
+    )
+    print("\n".join(f"- {finding}" for finding in report.findings.values()) or "Nothing is off.")
+    print(f"Overlay: {report.overlay}")
 
 
 def transfer(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFAULTS) -> None:
@@ -50,7 +64,7 @@ def transfer(capture: CapturePath, robot: RobotName, out: Out, settings: Flags =
 
 
 def calibrate(capture: CapturePath, robot: RobotName, out: Out) -> None:
-    """Find the camera from a capture's markers."""
+    """Find the camera from a capture's markers, or without them from the arm itself."""
     print(json.dumps(api.calibrate(capture, robot=robot, out=out).to_json()))
 
 
@@ -68,7 +82,7 @@ def train(
         capture: Train on frames translated to look like this capture, and not on plain ones.
     """
     result = api.train(robot=robot, out=out, capture=capture, settings=settings)
-    print(f"In simulation: {_in_words(result.evaluation)}")
+    print(f"In simulation: {in_words(result.evaluation)}")
     print(f"Policy: {result.policy}")
 
 
@@ -86,30 +100,4 @@ def export(run: RunPath, out: Path | None = None) -> None:
     print(f"Policy: {api.export(run, out=out)}")
 
 
-def run_command(arguments: list[str] | None = None) -> None:
-    verbs = (demo, transfer, calibrate, fit, train, evaluate, export)
-    try:
-        tyro.extras.subcommand_cli_from_dict(
-            {verb.__name__: verb for verb in verbs},
-            prog="sim2real",
-            description="From photos of a robot cell to a camera-only policy for its arm.",
-            args=arguments,
-        )
-    except Sim2RealError as error:
-        sys.exit(f"error: {error}")
-    except BrokenPipeError:
-        sys.exit(1)
-    except OSError as error:
-        sys.exit(
-            f"error: {error}. Check that the path is a folder you can write to, with space left."
-        )
-    except KeyboardInterrupt:
-        print("Interrupted. Finished stages are kept.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
-
-
-def _in_words(scores: "Evaluation") -> str:
-    return (
-        f"{scores.stopped_10cm:.1%} of {scores.episodes} episodes ended within 10 cm of the goal, "
-        f"{scores.stopped_5cm:.1%} within 5 cm; {scores.said_arrived:.1%} said they had arrived."
-    )
+VERBS = (demo, inspect, transfer, calibrate, fit, train, evaluate, export)

@@ -1,0 +1,54 @@
+"""Calls to hardware that cannot hang the program, and signals that cannot skip its clean-up."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+from deploy.errors import Sim2RealError
+
+Result = TypeVar("Result")
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def within(seconds: float, call: Callable[[], Result], late: str) -> Result:
+    """The call's result, or an error that says `late`. A call that overruns is left behind."""
+    future: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    worker.join(seconds)
+    if not future.done():
+        raise Sim2RealError(late)
+    return future.result()
+
+
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """SIGTERM and a closed terminal then unwind the program, as Ctrl-C does."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise KeyboardInterrupt(signal.Signals(number).name)
+
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
+    before = {number: signal.signal(number, interrupt) for number in handled}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return f"Interrupted by {str(error) or 'Ctrl-C'}."
+    return str(error) if isinstance(error, Sim2RealError) else repr(error)

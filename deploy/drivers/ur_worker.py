@@ -1,0 +1,143 @@
+"""The UR driver's child process: JSON lines in and out. It quits at the first fault.
+
+Quitting matters: left alive, `ur-rtde` reconnects by itself and may send a command again.
+"""
+
+import json
+import os
+import queue
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from dashboard_client import DashboardClient
+from rtde_control import RTDEControlInterface
+from rtde_receive import RTDEReceiveInterface
+
+FIELDS = ["timestamp", "actual_q", "actual_qd", "safety_mode", "robot_mode", "runtime_state"]
+RATE_HZ, WATCHDOG_HZ, STALE_S = 125, 4, 0.3
+ACCELERATION, BRAKING = 4.0, 8.0  # Radians a second, each second.
+ARRIVED, STILL = 1e-3, 0.01
+RUNNING, PLAYING = 7, 2
+STOPS = {
+    3: "a protective stop",
+    5: "a safeguard stop",
+    6: "an emergency stop",
+    7: "an emergency stop",
+}
+LOST = "The link to the robot was lost or is garbled. Check the cable and the controller."
+
+
+class Worker:
+    def __init__(self, host: str) -> None:
+        self.host, self.output = host, os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # The library prints.
+        self.requests: queue.Queue[list[Any]] = queue.Queue()
+        self.dismissed = threading.Event()
+        self.state: Any = None
+        self.control: Any = None
+
+    def serve(self) -> NoReturn:
+        threading.Thread(target=self._listen, daemon=True).start()
+        while True:
+            try:
+                self._tick()
+                with suppress(queue.Empty):
+                    name, *arguments = self.requests.get(timeout=1 / RATE_HZ)
+                    self._say(result=getattr(self, name)(*arguments))
+            except Exception as error:
+                self._quit(
+                    f"{LOST} Check --host {self.host}, too. ur-rtde says: {str(error).strip()}"
+                )
+
+    def connect(self) -> None:
+        self.dashboard = DashboardClient(self.host)
+        self.dashboard.connect()
+        if (name := self.dashboard.getRobotModel().strip()) not in ("UR3", "UR3e"):
+            self._quit(
+                f"The controller says that its robot is a {name!r}, not a UR3e. Check --host."
+            )
+        self.state = RTDEReceiveInterface(self.host, RATE_HZ, FIELDS)
+        threading.Thread(target=self._guard_link, daemon=True).start()
+
+    def enable(self) -> None:
+        if not self.dashboard.isInRemoteControl():
+            self._quit("The robot is in local control. Switch the pendant to Remote Control.")
+        if self.state.getRobotMode() != RUNNING:
+            self._quit("The robot is not powered. Start it and release its brakes on the pendant.")
+        control = RTDEControlInterface(self.host)
+        if not control.setWatchdog(WATCHDOG_HZ):
+            self._quit("The robot did not accept the watchdog. Check the pendant.")
+        self.control = control
+
+    def joints(self) -> list[float]:
+        """From a packet that arrived after the request."""
+        stamp = self.state.getTimestamp()
+        while self.state.getTimestamp() == stamp:
+            self._tick(1 / RATE_HZ / 4)
+        self._tick()
+        return self.state.getActualQ()
+
+    def move(self, goal: list[float], seconds: float) -> None:
+        def left() -> float:
+            return max(
+                abs(there - here) for there, here in zip(goal, self.state.getActualQ(), strict=True)
+            )
+
+        # Asynchronous, because a blocking move could neither feed the watchdog nor be halted.
+        if not self.control.moveJ(goal, max(left() / seconds, 0.01), ACCELERATION, True):
+            self._tick(2 / RATE_HZ)
+            self._quit("The robot refused a move. Check the pendant.")
+        while left() > ARRIVED or max(map(abs, self.state.getActualQd())) > STILL:
+            self._tick(1 / RATE_HZ)
+
+    def _tick(self, pause: float = 0) -> None:
+        if self.dismissed.wait(pause):
+            self._quit("The driver was stopped.", halt=True)
+        if self.state is None:
+            return
+        if (mode := self.state.getSafetyMode()) not in (1, 2):
+            what = STOPS.get(mode, f"safety mode {mode}, a fault or a garbled reading")
+            self._quit(f"The robot is in {what}. Clear it on the pendant, then start again.")
+        if self.control and not self.control.kickWatchdog():
+            time.sleep(2 / RATE_HZ)  # The other connection may not have heard why yet.
+            why = STOPS.get(self.state.getSafetyMode(), "a stop from the pendant, or a lost link")
+            self._quit(
+                f"The robot's program has ended: {why}. Check the pendant, then start again."
+            )
+
+    def _guard_link(self) -> None:
+        """In a thread of its own, since a lost link can leave the other stuck in the library."""
+        stamp, stamped = None, time.monotonic()
+        while self.state.isConnected() and (self.control is None or self.control.isConnected()):
+            if (latest := self.state.getTimestamp()) != stamp:
+                stamp, stamped = latest, time.monotonic()
+            elif time.monotonic() - stamped > STALE_S:
+                self._quit("The link to the robot is silent or lost. Check the cable and controller.")
+            time.sleep(1 / RATE_HZ / 4)
+        self._quit(LOST)
+
+    def _listen(self) -> None:
+        for line in sys.stdin:
+            self.requests.put(json.loads(line))
+        self.dismissed.set()
+        time.sleep(1)  # With no parent left to kill it, a worker stuck in the library ends here.
+        os._exit(1)
+
+    def _say(self, **reply: Any) -> None:
+        print(json.dumps(reply), file=self.output, flush=True)
+
+    def _quit(self, reason: str, halt: bool = False) -> NoReturn:
+        try:
+            if halt and self.control:
+                self.control.stopJ(BRAKING)
+                self.control.stopScript()
+            self._say(error=reason)
+        finally:
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    Worker(sys.argv[1]).serve()

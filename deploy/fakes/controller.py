@@ -1,0 +1,105 @@
+"""What the fake controllers share: an arm that takes time to move, sockets, and faults."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal, Self
+
+import numpy as np
+
+from deploy.errors import Sim2RealError
+
+Fault = Literal["cut", "silent", "killed", "protective-stop", "garbled"]
+
+
+class FakeController:
+    """A context that listens on 127.0.0.1. `moves` has the goal of every motion command."""
+
+    def __init__(
+        self, joints: np.ndarray, ports: dict[int, Callable[[socket.socket], None]]
+    ) -> None:
+        self.moves: list[np.ndarray] = []
+        self.fault: Fault | None = None
+        self._ports = ports
+        self._motion = (np.array(joints, float), np.array(joints, float), 0.0, 1.0)
+        self._listeners: list[socket.socket] = []
+        self._links: set[socket.socket] = set()
+
+    def __enter__(self) -> Self:
+        for port, serve in self._ports.items():
+            try:
+                self._listeners.append(socket.create_server(("127.0.0.1", port)))
+            except OSError as error:
+                self.__exit__()
+                raise Sim2RealError(
+                    f"Cannot listen on port {port} ({error}). Stop the other fake."
+                ) from None
+            in_background(self._accept, self._listeners[-1], serve)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _drop([*self._listeners, *self._links])
+
+    def state(self) -> tuple[np.ndarray, np.ndarray]:
+        """The joints' angles and speeds."""
+        start, goal, began, seconds = self._motion
+        share = (time.monotonic() - began) / seconds
+        return start + min(share, 1) * (goal - start), (share < 1) * (goal - start) / seconds
+
+    def inject(self, fault: Fault | None) -> None:
+        """Start a fault, or with None clear it."""
+        self.fault = fault
+        if fault in ("protective-stop", "killed"):
+            self._halt()
+        if fault == "killed":
+            self.__exit__()
+        if fault == "cut":
+            _drop(list(self._links))
+
+    def _start_move(self, goal: np.ndarray, seconds: float) -> None:
+        self.moves.append(goal)
+        if self.fault != "protective-stop":
+            self._motion = (self.state()[0], goal, time.monotonic(), max(seconds, 1e-3))
+
+    def _halt(self) -> None:
+        here = self.state()[0]
+        self._motion = (here, here, 0.0, 1.0)
+
+    def _receive(self, link: socket.socket, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := link.recv(size - len(data))):
+                raise ConnectionError
+            data += more
+        return data
+
+    def _accept(self, listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
+        def attend(link: socket.socket) -> None:
+            with link:
+                self._links.add(link)
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                try:
+                    serve(link)
+                finally:
+                    self._links.discard(link)
+
+        while True:
+            in_background(attend, listener.accept()[0])
+
+
+def in_background(work: Callable[..., None], *arguments: object) -> None:
+    """Until its socket closes."""
+
+    def run() -> None:
+        with suppress(OSError):
+            work(*arguments)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _drop(sockets: list[socket.socket]) -> None:
+    for each in sockets:
+        with each, suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)

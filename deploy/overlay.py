@@ -1,0 +1,64 @@
+"""Flat OpenCV drawings over a camera's frame: the arm's outline, and a virtual target."""
+
+from itertools import product
+
+import cv2
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.optics import Calibration
+
+SHIFT = 4  # OpenCV takes pixel coordinates in sixteenths.
+TOP_SHADE, SIDE_SHADE = 0.95, 0.7
+
+
+def arm_mask(
+    camera: Calibration,
+    model: ArmModel,
+    joints: np.ndarray,
+    *,
+    grown: float = 0,
+    within: float = np.inf,
+) -> np.ndarray:
+    """255 where the camera sees the shapes nearer than `within`, each `grown` by some metres."""
+    lens = camera.intrinsics
+    mask = np.zeros((lens.height, lens.width), np.uint8)
+    for ends, radius in zip(*model.capsules(joints), strict=True):
+        depth = float((ends.mean(0) - camera.position) @ camera.rotation[2])
+        if 2 * radius < depth < within:
+            first, second = _fixed_point(camera.project(ends)).tolist()
+            width = max(round(2 * (radius + grown) * lens.fx / depth), 1)
+            cv2.line(mask, first, second, 255, width, cv2.LINE_8, SHIFT)
+    return mask
+
+
+def paint_cube(
+    frame: np.ndarray,
+    joints: np.ndarray,
+    *,
+    camera: Calibration,
+    model: ArmModel,
+    spot: np.ndarray,
+    side: float,
+    colour: list[float],
+) -> np.ndarray:
+    """A copy of the frame with a cube standing at (x, y), behind the parts of the arm before it."""
+    camera, centre = camera.resized(frame.shape[1], frame.shape[0]), np.array([*spot, side / 2])
+    painted = frame.copy()
+    for axis, sign in product(range(3), (-1, 1)):
+        normal, across, along = sign * np.roll(np.eye(3), -axis, 0)
+        if (camera.position - centre) @ normal > side / 2:
+            corners = normal + np.array(
+                [across + along, across - along, -across - along, along - across]
+            )
+            outline = _fixed_point(camera.project(centre + corners * side / 2))
+            shade = 255 * (TOP_SHADE if axis == 2 else SIDE_SHADE)
+            cv2.fillConvexPoly(
+                painted, outline, [shade * part for part in colour], cv2.LINE_AA, SHIFT
+            )
+    depth = float((centre - camera.position) @ camera.rotation[2])
+    return np.where(arm_mask(camera, model, joints, within=depth)[..., None], frame, painted)
+
+
+def _fixed_point(pixels: np.ndarray) -> np.ndarray:
+    return np.round(np.clip(pixels, -1e5, 1e5) * 2**SHIFT).astype(np.int32)

@@ -1,0 +1,29 @@
+"""An arm and a camera, opened and checked for one policy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deploy.arm_model import ArmModel
+from deploy.camera_guard import GuardedCamera
+from deploy.interfaces import Camera, Robot
+from deploy.policy_file import PolicyInfo
+from deploy.safety import SafeArm
+from deploy.safety_settings import Safety
+from deploy.view_reference import check_unmoved
+
+
+@contextmanager
+def open_rig(
+    info: PolicyInfo, robot: Robot, camera: Camera, safety: Safety
+) -> Iterator[tuple[SafeArm, GuardedCamera]]:
+    """Nothing has moved yet when this yields. The arm is halted on the way out."""
+    model = ArmModel(info.mjcf, info.margin, [*info.keep_out, *safety.keep_out])
+    unopened = SafeArm(robot, model, safety)
+    with (
+        GuardedCamera(camera, info.camera.intrinsics, info.camera_settings) as eye,
+        unopened as arm,
+    ):
+        if info.view_reference:
+            joints = arm.joints()
+            check_unmoved(info.view_reference, eye.read(joints), info.camera, model, joints)
+        yield arm, eye

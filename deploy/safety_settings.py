@@ -1,0 +1,25 @@
+"""How the arm may move, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+# Metres in the base frame: x min, x max, y min, y max, z min, z max.
+KeepOut = tuple[float, float, float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Safety:
+    """How the arm may move."""
+
+    speed: float = 0.25
+    """Speed of the fastest joint, in radians a second: at most 1."""
+    keep_out: tuple[KeepOut, ...] = ()
+    """Boxes that the arm stays out of, each XMIN XMAX YMIN YMAX ZMIN ZMAX in metres."""
+    yes: bool = False
+    """Move without asking first."""
+
+
+def merged(first: Sequence[KeepOut], second: Sequence[KeepOut]) -> tuple[KeepOut, ...]:
+    """Every box once."""
+    return tuple(dict.fromkeys(cast(KeepOut, tuple(box)) for box in [*first, *second]))

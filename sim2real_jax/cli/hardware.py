@@ -1,0 +1,179 @@
+"""The verbs that concern an arm and a camera."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from tyro.conf import Positional
+
+import sim2real_jax as api
+from deploy.drivers.abb_protocol import DEFAULT_PORT as RAPID_PORT
+from deploy.drivers.practice_camera import DEFAULT_PORT as CAMERA_PORT
+from deploy.errors import Sim2RealError
+from deploy.interfaces import Camera, Robot
+from deploy.safety_settings import Safety
+from sim2real_jax.cli.common import Out, RobotName, in_words
+from sim2real_jax.run_folder import write_whole
+
+NOT_ARRIVED = 3
+
+
+@dataclass(frozen=True)
+class CameraChoice:
+    """The camera."""
+
+    camera: str = "realsense"
+    """realsense, webcam, practice, or module:Class for your own."""
+    camera_source: str | None = None
+    """A RealSense's serial number, a webcam's number, or the practice camera's port."""
+
+    def make(self) -> Camera:
+        return api.camera_driver(self.camera, self.camera_source)
+
+
+@dataclass(frozen=True)
+class ArmChoice:
+    """The robot's controller."""
+
+    host: str
+    """Its address."""
+    driver: str | None = None
+    """A built-in robot's name, or module:Class for your own. By default, the robot's own."""
+
+    def make(self, robot: str) -> Robot:
+        return api.robot_driver(self.driver or robot, self.host)
+
+
+PolicyPath = Annotated[Positional[Path], tyro.conf.arg(metavar="POLICY", help="A policy.onnx.")]
+ArmFlags = Annotated[ArmChoice, tyro.conf.arg(name="")]
+CameraFlags = Annotated[CameraChoice, tyro.conf.arg(name="")]
+SafetyFlags = Annotated[Safety, tyro.conf.arg(name="")]
+
+
+def collect(
+    robot: RobotName,
+    out: Out,
+    arm: ArmFlags,
+    camera: CameraFlags,
+    safety: SafetyFlags,
+    photos: int = 400,
+    markers: Path | None = None,
+    field_of_view: float | None = None,
+) -> None:
+    """Move the arm through many poses and photograph it. Run it again to carry on.
+
+    Args:
+        photos: How many to take.
+        markers: A markers.csv of the positions, in place of being asked for each.
+        field_of_view: Degrees from top to bottom, for a camera that does not report its lens.
+    """
+    api.collect(
+        out,
+        arm.make(robot),
+        camera.make(),
+        robot=robot,
+        photos=photos,
+        markers=markers,
+        field_of_view=field_of_view,
+        safety=safety,
+    )
+    print(f"Capture: {out}")
+
+
+def run(
+    policy: PolicyPath,
+    arm: ArmFlags,
+    camera: CameraFlags,
+    safety: SafetyFlags,
+    robot: str | None = None,
+    episodes: int = 1,
+    logs: Path = Path("episodes"),
+    dry_run: bool = False,
+) -> None:
+    """Reach for the target with the real arm. Exits with 3 if an episode does not arrive.
+
+    Args:
+        robot: Refuse the policy unless it was made for this robot.
+        episodes: How many times to reach.
+        logs: The folder under which each episode is recorded.
+        dry_run: Show the policy's next move, and move nothing.
+    """
+    loaded, missed = api.Policy(policy), False
+    if robot not in (None, loaded.info.robot):
+        raise Sim2RealError(f"{policy} is for the {loaded.info.robot}. Train one for the {robot}.")
+    devices = arm.make(loaded.info.robot), camera.make()
+    for episode in api.reach_many(
+        loaded, *devices, episodes, safety=safety, logs=logs, dry_run=dry_run
+    ):
+        print(f"{episode.ending}: {episode.reason} Log: {episode.log}", flush=True)
+        missed |= not (episode.arrived or dry_run)
+    if missed:
+        sys.exit(NOT_ARRIVED)
+
+
+def replay(log: Annotated[Positional[Path], tyro.conf.arg(metavar="LOG")]) -> None:
+    """Turn one recorded episode into an animation."""
+    print(f"Animation: {api.replay(log)}")
+
+
+def targets(policy: PolicyPath, out: Path, camera: CameraFlags) -> None:
+    """Save the places of the markers on the table, as targets for `trials`.
+
+    Args:
+        out: The CSV file to add them to.
+    """
+    print(f"{out} has {len(api.save_targets(policy, camera.make(), out))} positions.")
+
+
+def trials(
+    policy: PolicyPath,
+    targets: Path,
+    out: Out,
+    arm: ArmFlags,
+    camera: CameraFlags,
+    safety: SafetyFlags,
+    trials: int = 5,
+    real_object: bool = False,
+) -> None:
+    """Evaluate on the real arm at saved positions, and plot the results.
+
+    Args:
+        targets: A CSV file of x,y in metres.
+        trials: Trials at each position.
+        real_object: Ask for an object at each position, and draw no virtual one.
+    """
+    devices = arm.make(api.Policy(policy).info.robot), camera.make()
+    scores = api.run_trials(
+        policy,
+        *devices,
+        targets=targets,
+        out=out,
+        trials=trials,
+        real_object=real_object,
+        safety=safety,
+    )
+    print(in_words(scores))
+
+
+def rapid(address: str, out: Path = Path("Sim2Real.mod"), port: int = RAPID_PORT) -> None:
+    """Write the RAPID server module for an ABB controller.
+
+    Args:
+        address: The controller's own IPv4 address; 192.168.125.1 on its service port.
+    """
+    from deploy.drivers.abb import rapid_module
+
+    if out.exists():
+        raise Sim2RealError(f"{out} exists. Name a new file with --out.")
+    write_whole(out, rapid_module(address, port).encode("ascii"))
+    print(f"Module: {out}. It has not run on a real controller: try it in RobotStudio first.")
+
+
+def fake(robot: RobotName, camera_port: int = CAMERA_PORT) -> None:
+    """Serve a fake controller and a practice camera on 127.0.0.1, to rehearse with."""
+    api.serve_fake(robot, camera_port=camera_port)
+
+
+VERBS = (collect, run, replay, targets, trials, rapid, fake)

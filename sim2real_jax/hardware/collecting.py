@@ -1,0 +1,91 @@
+"""The `collect` verb: from an arm and a camera to a capture folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.camera_guard import GuardedCamera
+from deploy.capture import (
+    FEWEST_PHOTOS,
+    MOST_PHOTOS,
+    listed_photos,
+    read_intrinsics,
+    read_markers,
+    write_intrinsics,
+)
+from deploy.capture_notes import FILE as NOTES_FILE
+from deploy.capture_notes import CaptureNotes
+from deploy.collect import take_photos
+from deploy.errors import Sim2RealError
+from deploy.interfaces import Camera, Robot
+from deploy.optics import Intrinsics
+from deploy.safety import SafeArm
+from deploy.safety_settings import Safety, merged
+from envs_mjx.workspace import Workspace
+from sim2real_jax.hardware.marker_guide import photograph_markers
+from sim2real_jax.progress import say, stage
+from sim2real_jax.robots import robot_model
+from sim2real_jax.run_folder import refuse_if_used
+
+
+def collect(
+    out: Path | str,
+    arm: Robot,
+    camera: Camera,
+    *,
+    robot: str | None = None,
+    photos: int = 400,
+    markers: Path | str | None = None,
+    field_of_view: float | None = None,
+    safety: Safety | None = None,
+) -> Path:
+    """Photograph the arm in many poses, then the markers. On the same folder, it carries on."""
+    out, safety, robot = Path(out), safety or Safety(), robot or arm.model or ""
+    if not FEWEST_PHOTOS <= photos <= MOST_PHOTOS:
+        raise Sim2RealError(f"--photos is {photos}. Give {FEWEST_PHOTOS} to {MOST_PHOTOS:,}.")
+    typed = None if markers is None else read_markers(Path(markers))
+    notes, resuming = CaptureNotes.read(out), (out / NOTES_FILE).exists()
+    if not resuming:
+        refuse_if_used(out)
+    elif notes.robot != robot:
+        raise Sim2RealError(f"{out} is a capture of the {notes.robot}. Choose a new --out.")
+    boxes = merged(notes.keep_out, safety.keep_out)
+    model = ArmModel(robot_model(robot), keep_out=boxes)
+    unopened = SafeArm(arm, model, safety)
+
+    lens = read_intrinsics(out / "camera.json") if resuming else None
+    with GuardedCamera(camera, lens, notes.camera_settings if resuming else None) as eye:
+        if not resuming:
+            eye.lens = _intrinsics(eye, field_of_view)
+            write_intrinsics(out, eye.lens)
+            notes = CaptureNotes(robot, eye.settings)
+        replace(notes, keep_out=boxes).write(out)
+        if not eye.settings:
+            say("This camera has no exposure or white balance to lock. Keep the lighting steady.")
+        if len(listed_photos(out)) < photos:
+            say("Take everything off the table that will not be there later, the target too.")
+            camera.expect("empty")
+            with unopened as safe:
+                safe.take_control()
+                with stage("Taking photos", photos) as advance:
+                    for done in take_photos(
+                        out, safe, eye, Workspace.of(model.mujoco).spots, photos
+                    ):
+                        advance(done, "")
+        if typed is not None or not (safety.yes or (out / "markers.csv").exists()):
+            photograph_markers(out, eye, arm, model, typed, attended=not safety.yes)
+    return out
+
+
+def _intrinsics(eye: GuardedCamera, field_of_view: float | None) -> Intrinsics:
+    height, width, _ = eye.read().shape
+    if field_of_view is None and (known := eye.camera.intrinsics()):
+        return known
+    if field_of_view is None or not 10 <= field_of_view <= 120:
+        raise Sim2RealError(
+            "Give --field-of-view: the camera's angle from top to bottom, 10 to 120 degrees."
+        )
+    focal = float(height / 2 / np.tan(np.radians(field_of_view) / 2))
+    return Intrinsics(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)

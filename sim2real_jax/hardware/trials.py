@@ -1,0 +1,122 @@
+"""The published evaluation on hardware: saved positions, a few trials at each, and plots."""
+
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from deploy.camera_guard import GuardedCamera
+from deploy.control import run_episode
+from deploy.errors import Sim2RealError
+from deploy.interfaces import Camera, Robot
+from deploy.markers import find_markers
+from deploy.overlay import paint_cube
+from deploy.policy_file import Policy
+from deploy.rig import open_rig
+from deploy.routes import travel
+from deploy.safety import ask
+from deploy.safety_settings import Safety
+from deploy.tables import append_row, read_table
+from sim2real_jax.progress import say
+from sim2real_jax.run_folder import refuse_if_used
+from train.scores import Evaluation, Trial, score_trials
+
+SAME_SPOT, FARTHEST_SPOT = 0.01, 2.0  # Metres.
+COLUMNS = ["x", "y", "ending", "nearest_m", "final_m", "steps", "log"]
+
+
+def save_targets(policy: Path | str, camera: Camera, out: Path | str) -> np.ndarray:
+    """Add the place of each marker now lying on the table to a CSV file. Returns all its places."""
+    info, out = Policy(policy).info, Path(out)
+    spots = list(read_targets(out)) if out.exists() else []
+    with GuardedCamera(camera, info.camera.intrinsics, info.camera_settings) as eye:
+        camera.expect("markers")
+        frame = eye.read()
+    found = find_markers(frame)
+    if not found:
+        raise Sim2RealError(
+            "No marker is in view. Lay DICT_4X4_50 markers where targets should be."
+        )
+    view = info.camera.resized(frame.shape[1], frame.shape[0])
+    for number in sorted(found):
+        spot = view.on_table(found[number]).mean(0).round(4)
+        if all(np.linalg.norm(spot - known) > SAME_SPOT for known in spots):
+            append_row(out, dict(zip("xy", spot, strict=True)))
+            spots.append(spot)
+    return np.array(spots)
+
+
+def read_targets(file: Path) -> np.ndarray:
+    spots = np.array([[row.number("x"), row.number("y")] for row in read_table(file, ["x", "y"])])
+    if not spots.size or np.abs(spots).max() > FARTHEST_SPOT:
+        raise Sim2RealError(f"{file} must list one or more positions x,y in metres.")
+    return spots
+
+
+def run_trials(
+    policy: Path | str,
+    arm: Robot,
+    camera: Camera,
+    *,
+    targets: Path | str,
+    out: Path | str,
+    trials: int = 5,
+    real_object: bool = False,
+    safety: Safety | None = None,
+) -> Evaluation:
+    """Reach for a cube drawn into the live frames, or for a real object, at each saved position."""
+    loaded, out, safety = Policy(policy), Path(out), safety or Safety()
+    info, spots, random = loaded.info, read_targets(Path(targets)), np.random.default_rng(0)
+    if trials < 1:
+        raise Sim2RealError(f"--trials is {trials}. Give 1 or more.")
+    refuse_if_used(out)
+    done: list[Trial] = []
+    with open_rig(info, arm, camera, safety) as (safe, eye):
+        model = safe.model
+        spread = info.start_spread * (model.high - model.low) / 2 * (np.arange(len(model.home)) < 2)
+        camera.expect("empty")
+        for spot, repeat in product(spots, range(trials)):
+            if real_object and repeat == 0:
+                travel(safe, model.home)
+                ask(
+                    f"Put the object at x {spot[0]:.3f}, y {spot[1]:.3f}. Clear the cell, "
+                    "then Enter: "
+                )
+            cube = {"spot": spot, "side": info.target_size, "colour": info.target_colour}
+            paint = (
+                None
+                if real_object
+                else partial(paint_cube, camera=info.camera, model=model, **cube)
+            )
+            start = model.home + random.uniform(-spread, spread)
+            start = model.home if model.refusal(model.home, start) else start
+            episode = run_episode(
+                loaded, safe, eye, start=start, logs=out / "episodes", paint=paint
+            )
+            trial = Trial(
+                np.array([*spot, info.goal_height]),
+                episode.tool,
+                episode.arrived,
+                episode.refused_steps,
+            )
+            done.append(trial)
+            nearest, final = trial.distances.min().round(4), trial.distances[-1].round(4)
+            row = [
+                *spot,
+                episode.ending,
+                nearest,
+                final,
+                len(episode.tool) - 1,
+                episode.log and episode.log.name,
+            ]
+            append_row(out / "trials.csv", dict(zip(COLUMNS, row, strict=True)))
+            say(
+                f"{len(done)} of {trials * len(spots)}: {episode.ending}, "
+                f"{100 * final:.1f} cm from the goal"
+            )
+
+    from sim2real_jax.hardware.trial_plots import plot_trials  # Matplotlib is slow to import.
+
+    plot_trials(out, done)
+    return score_trials(done)

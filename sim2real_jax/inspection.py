@@ -1,0 +1,184 @@
+"""The `inspect` verb: what is off in a capture, found before any training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.capture import Capture, open_capture, write_photo
+from deploy.errors import Sim2RealError
+from deploy.markers import focal_ratio, locate_camera
+from deploy.optics import Calibration
+from deploy.overlay import arm_mask
+from envs_mjx.settings import Randomization, TaskSettings
+from envs_mjx.workspace import Workspace
+from sim2real_jax.robots import robot_model
+from sim2real_jax.view_check import check_view
+
+SIZE, OVERLAY_SIZE, OVERLAY_GRID, SEARCHED_PHOTOS = 128, 320, (2, 4), 64
+LARGEST_DISAGREEMENT = 0.015  # Metres, at the arm, between the markers' camera and the arm's.
+LARGEST_OFFSET, LARGEST_LAG = np.radians(5), 0.12
+LARGEST_ZOOM_BY_MARKERS, LARGEST_ZOOM_BY_ARM = 0.04, 0.2
+LAGGING = "Photos lag their angles by {}. Let the arm settle, and drop old frames, before each."
+
+
+@dataclass(frozen=True)
+class Inspection:
+    photos: int
+    joints_mean: list[float]  # Radians.
+    camera_position: list[float]  # Metres, in the base frame.
+    camera_from: str  # "markers" or "arm".
+    arm_match: float  # Share of the photos' variation that the simulated arm explains.
+    findings: dict[str, str]  # By kind. Empty when nothing is off.
+    overlay: Path
+
+
+def inspect(capture: Path | str, *, robot: str, out: Path | str | None = None) -> Inspection:
+    """Check a capture, and save the simulated arm's outline over some of its photos."""
+    folder, mjcf = Path(capture), robot_model(robot)
+    overlay = Path(out or f"{folder.resolve().name}-overlay.png")
+    if overlay.suffix.lower() not in (".png", ".jpg", ".jpeg") or (out and overlay.exists()):
+        raise Sim2RealError(f"Cannot save the overlay as {overlay}. Name a new .png or .jpg file.")
+    model = ArmModel(mjcf)
+    opened = open_capture(folder, model.low, model.high)
+    opened.photos(16)  # Any unreadable one is an error.
+    by_markers, findings = _from_markers(opened) if opened.has_markers else (None, {})
+    by_arm, explained, of_arm = _from_arm(opened, mjcf, model, by_markers)
+    findings, camera = of_arm | findings, by_markers or by_arm
+    try:
+        findings |= {"workspace": warning} if (warning := check_view(camera, model)) else {}
+    except Sim2RealError as error:
+        findings["workspace"] = str(error)
+    findings |= _left_target(opened, camera, model)
+    write_photo(overlay, _overlay(opened, camera, model))
+    return Inspection(
+        photos=len(opened.files),
+        joints_mean=opened.joints.mean(0).tolist(),
+        camera_position=camera.position.tolist(),
+        camera_from="markers" if by_markers else "arm",
+        arm_match=round(explained, 3),
+        findings=findings,
+        overlay=overlay,
+    )
+
+
+def _from_markers(capture: Capture) -> tuple[Calibration | None, dict[str, str]]:
+    capture.markers()  # A file that cannot be read is an error, not a finding.
+    findings = {}
+    try:
+        if abs(np.log(zoom := focal_ratio(capture))) > LARGEST_ZOOM_BY_MARKERS:
+            findings = _field_of_view(capture, zoom)
+        return locate_camera(capture), findings
+    except Sim2RealError as error:
+        return None, findings or {"markers": str(error)}
+
+
+def _from_arm(
+    capture: Capture, mjcf: str, model: ArmModel, by_markers: Calibration | None
+) -> tuple[Calibration, float, dict[str, str]]:
+    from sim2real_jax.arm_matching import LEAST_EXPLAINED, NO_MATCH, match_arm
+
+    camera, match = match_arm(capture, mjcf, diagnose=True)
+    if not match.explained >= LEAST_EXPLAINED:
+        a_row_late = replace(capture, files=capture.files[1:], joints=capture.joints[:-1])
+        late_camera, late_match = match_arm(a_row_late, mjcf)
+        if late_match.explained >= LEAST_EXPLAINED:
+            return late_camera, match.explained, {"lag": LAGGING.format("a whole row")}
+        return camera, match.explained, {"arm": NO_MATCH}
+
+    findings = {}
+    if abs(match.lag) > LARGEST_LAG:
+        findings["lag"] = LAGGING.format(f"{match.lag:.0%} of each move")
+    if abs(np.log(match.zoom)) > LARGEST_ZOOM_BY_ARM and not by_markers:
+        findings |= _field_of_view(capture, match.zoom)
+    joint = int(np.abs(match.offsets).argmax())
+    if abs(match.offsets[joint]) > LARGEST_OFFSET:
+        findings |= _offset(joint, match.offsets[joint])
+    if by_markers and not findings:
+        findings = _disagreement(capture, model, by_markers, camera)
+    return camera, match.explained, findings
+
+
+def _disagreement(
+    capture: Capture, model: ArmModel, by_markers: Calibration, by_arm: Calibration
+) -> dict[str, str]:
+    poses = capture.joints[capture.sample(SEARCHED_PHOTOS)]
+    points = np.concatenate([model.capsules(joints)[0].mean(1) for joints in poses])
+    metres_per_pixel = np.linalg.norm(by_arm.position) / capture.intrinsics.fx
+
+    def miss(turn: float) -> float:
+        turned = points @ cv2.Rodrigues(np.array([0, 0, turn]))[0].T
+        pixels = by_markers.project(turned) - by_arm.project(points)
+        return float(np.linalg.norm(pixels, axis=-1).mean() * metres_per_pixel)
+
+    if miss(0) <= LARGEST_DISAGREEMENT:
+        return {}
+    if miss(turn := min(np.radians(np.arange(-180, 180, 0.5)), key=miss)) < miss(0) / 3:
+        return {"joint": f"{_offset(0, turn)['joint']} Or markers.csv is turned about the base."}
+    return {
+        "camera": f"The arm appears {100 * miss(0):.1f} cm from where the markers' camera expects "
+        "it. "
+        "The camera moved around the marker photo, or markers.csv is shifted. Redo the markers."
+    }
+
+
+def _offset(joint: int, radians: float) -> dict[str, str]:
+    return {
+        "joint": f"Joint {joint + 1} looks {np.degrees(radians):+.0f} degrees from its recorded "
+        "angles. "
+        "Check its zero on the controller."
+    }
+
+
+def _field_of_view(capture: Capture, zoom: float) -> dict[str, str]:
+    lens = capture.intrinsics
+    stated, seen = np.degrees(2 * np.arctan(lens.height / 2 / lens.fy / np.array([1, zoom])))
+    return {
+        "field_of_view": f"camera.json gives {stated:.0f} degrees from top to bottom, "
+        "and the photos "
+        f"suggest {seen:.0f}. Correct fx and fy."
+    }
+
+
+def _left_target(capture: Capture, camera: Calibration, model: ArmModel) -> dict[str, str]:
+    """Looks for a target-sized patch of the target's colour in the workspace, off the arm."""
+    view, rows = camera.for_policy(SIZE), capture.sample(SEARCHED_PHOTOS)
+    hue, side = np.array(Randomization().target_colour), TaskSettings().target_size
+    area = (side * view.intrinsics.fx / np.linalg.norm(view.position)) ** 2
+    workspace, places = Workspace.of(model.mujoco).spots, []
+    for photo, joints in zip(capture.photos(SIZE, rows) + 1.0, capture.joints[rows], strict=True):
+        likeness = photo @ hue / np.linalg.norm(photo, axis=-1) / np.linalg.norm(hue)
+        alike = (
+            (likeness > 0.96)
+            & (photo[..., 0] > 50)
+            & (arm_mask(view, model, joints, grown=0.04) == 0)
+        )
+        _, _, boxes, centres = cv2.connectedComponentsWithStats(alike.astype(np.uint8))
+        sizes = boxes[1:, cv2.CC_STAT_AREA] / area
+        for spot in view.on_table(centres[1:][(sizes > 0.4) & (sizes < 6)]):
+            if np.linalg.norm(workspace - spot, axis=-1).min() < 2 * side:
+                places.append(spot)
+    if len(places) < len(rows) / 10:
+        return {}
+    x, y = np.median(np.array(places), axis=0).tolist()
+    return {
+        "target": f"Something like the target lies near x {x:.2f}, y {y:.2f}. "
+        "The policy would learn "
+        "to ignore it there. Take it away and collect again."
+    }
+
+
+def _overlay(capture: Capture, camera: Calibration, model: ArmModel) -> np.ndarray:
+    rows, view = capture.sample(int(np.prod(OVERLAY_GRID))), camera.for_policy(OVERLAY_SIZE)
+    photos = capture.photos(OVERLAY_SIZE, rows)
+    spots = np.pad(Workspace.of(model.mujoco).spots[::4], ((0, 0), (0, 1)))
+    for photo, joints in zip(photos, capture.joints[rows], strict=True):
+        mask = arm_mask(view, model, joints)
+        for column, row in (
+            np.clip(view.project(spots).round(), -1, OVERLAY_SIZE).astype(int).tolist()
+        ):
+            cv2.circle(photo, (column, row), 1, (255, 255, 255), cv2.FILLED)
+        photo[cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = (255, 0, 255)
+    return np.vstack([np.hstack(list(row)) for row in np.split(photos, OVERLAY_GRID[0])])

@@ -1,0 +1,89 @@
+"""The `fake` verb: a fake controller with its arm in the practice cell, and that cell's camera."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import get_args
+
+from deploy.drivers.practice_camera import DEFAULT_PORT
+from deploy.errors import Sim2RealError
+from deploy.fakes.abb import FakeAbb
+from deploy.fakes.controller import FakeController, Fault
+from deploy.fakes.ur import FakeUr
+from deploy.interfaces import Scene
+from sim2real_jax.practice.cell import PracticeCell
+from sim2real_jax.progress import say
+
+CONTROLLERS = {"irb120": FakeAbb, "ur3e": FakeUr}
+ZOOM = 4  # Large enough for the markers to be read.
+
+
+class _Stage:
+    """What the camera's requests act on."""
+
+    def __init__(self, cell: PracticeCell, controller: FakeController) -> None:
+        self.cell, self.controller = cell, controller
+        self.scene = "empty"
+        self.errors: list[float] = []
+
+    def answer(self, method: str, path: str) -> bytes | None:
+        self.cell.move_to(self.controller.state()[0], 0)
+        match method, path.strip("/").split("/"):
+            case "GET", ["frame"]:
+                return self.cell.read().tobytes()
+            case "GET", ["intrinsics"]:
+                return json.dumps(asdict(self.cell.intrinsics())).encode()
+            case "GET", ["errors"]:
+                return json.dumps(self.errors + self._error_now()).encode()
+            case "POST", ["scene", scene] if scene in get_args(Scene):
+                for error in self._error_now():
+                    self.errors.append(error)
+                    say(
+                        f"Target {len(self.errors)}: the tool ended {100 * error:.1f} cm from the "
+                        "goal."
+                    )
+                self.scene = scene
+                self.cell.expect(scene)  # type: ignore[arg-type]
+                return b""
+            case "POST", ["fault", fault] if fault in (*get_args(Fault), "none"):
+                self.controller.inject(None if fault == "none" else fault)  # type: ignore[arg-type]
+                return b""
+        return None
+
+    def _error_now(self) -> list[float]:
+        return [self.cell.distance(self.cell.joints())] if self.scene == "target" else []
+
+
+def serve_fake(robot: str, *, camera_port: int = DEFAULT_PORT) -> None:
+    """Serve on 127.0.0.1 until interrupted."""
+    cell = PracticeCell(robot, zoom=ZOOM)
+    stage = _Stage(cell, CONTROLLERS[robot](cell.joints()))
+    cell.read()  # Compiles, so that the first frame is not late.
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            body = stage.answer(self.command, self.path)
+            with suppress(ConnectionError):
+                self.send_response_only(HTTPStatus.NOT_FOUND if body is None else HTTPStatus.OK)
+                self.end_headers()
+                self.wfile.write(body or b"")
+
+        do_POST = do_GET
+
+    try:
+        server = HTTPServer(("127.0.0.1", camera_port), Handler)
+    except (OSError, OverflowError) as error:
+        raise Sim2RealError(
+            f"Cannot listen on port {camera_port} ({error}). Change --camera-port."
+        ) from None
+    with server, stage.controller:
+        source = "" if camera_port == DEFAULT_PORT else f" --camera-source {camera_port}"
+        say(
+            f"A fake {robot} is ready. Use --host 127.0.0.1 --camera practice{source}. "
+            "Ctrl-C ends it."
+        )
+        say("Its markers, as x y: " + "; ".join(f"{m.id} at {m.x:g} {m.y:g}" for m in cell.markers))
+        with suppress(KeyboardInterrupt):
+            server.serve_forever()

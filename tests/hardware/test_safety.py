@@ -1,0 +1,170 @@
+import io
+import json
+import threading
+
+import mujoco
+import numpy as np
+import pytest
+from rehearsal import InstantArm, NoisyCamera, model_of, write_policy
+
+import sim2real_jax as s2r
+from deploy.routes import photo_tour, travel
+from deploy.safety import SafeArm
+from envs_mjx.workspace import Workspace
+
+YES = s2r.Safety(yes=True)
+BOX = (0.3, 0.6, 0.15, 0.17, 0.0, 0.9)  # A thin wall to the IRB120's left.
+TURN = [1, 0, 0, 0, 0, 0]
+
+
+@pytest.fixture
+def reach(tmp_path):
+    def reach(arm, shares=TURN, safety=YES, dry_run=False, **policy):
+        file = write_policy(tmp_path / "policy.onnx", "irb120", shares, **policy)
+        return s2r.reach(file, arm, NoisyCamera(), safety=safety, logs=tmp_path, dry_run=dry_run)
+
+    return reach
+
+
+def assert_clear(mjcf, path, box):
+    """Plain MuJoCo, at 25 poses along each move."""
+    spec = mujoco.MjSpec.from_string(mjcf)
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    low, high = np.reshape(box, (3, 2)).T
+    spec.worldbody.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_BOX, pos=(low + high) / 2, size=(high - low) / 2
+    )
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    for joints in np.linspace(path[:-1], path[1:], 25).reshape(-1, model.nq):
+        data.qpos = joints
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        assert data.ncon == 0
+    assert np.all((model.jnt_range[:, 0] <= path) & (path <= model.jnt_range[:, 1]))
+
+
+def test_random_commands_never_collide_or_pass_a_limit(arm):
+    model, random = model_of(arm.name, keep_out=[BOX]), np.random.default_rng(0)
+    robot = InstantArm(model.home)
+    with SafeArm(robot, model, YES) as safe:
+        refusals = [
+            safe.move(safe.joints() + random.normal(0, random.choice([0.1, 1]), 6))
+            for _ in range(300)
+        ]
+    assert 50 < refusals.count(None) < 280
+    steps = np.abs(np.diff(robot.path, axis=0))
+    assert np.all(steps <= 0.015 * (model.high - model.low) + 1e-6)
+    assert np.all(steps.max(-1) / robot.seconds <= 0.25 + 1e-6)
+    assert_clear(arm.mjcf, np.array(robot.path), BOX)
+
+
+def test_a_move_with_clear_ends_is_refused_for_its_middle_and_travel_goes_round():
+    low_wall = (*BOX[:4], 0.6, 0.66)
+    model = model_of("irb120", keep_out=[low_wall])
+    robot, beyond = InstantArm(model.home), np.array([1.2, 0, 0, 0, 0, 0])
+    with SafeArm(robot, model, YES) as safe:
+        assert "keep-out box 1" in safe.move(beyond) and len(robot.path) == 1
+        travel(safe, beyond)
+    np.testing.assert_allclose(robot.path[-1], beyond)
+    assert_clear(s2r.built_in_models()["irb120"], np.array(robot.path), low_wall)
+
+
+@pytest.mark.parametrize("goal", [[np.nan] * 6, [np.inf] * 6, [0.0] * 5, [99, 0, 0, 0, 0, 0]])
+def test_a_senseless_goal_is_never_sent(goal):
+    robot = InstantArm(np.zeros(6))
+    with SafeArm(robot, model_of("irb120"), YES) as safe:
+        assert safe.move(goal)
+    assert len(robot.path) == 1
+
+
+@pytest.mark.parametrize(
+    ("move_to", "message"),
+    [
+        (lambda *_: None, "readings are stale"),
+        (lambda *_: threading.Event().wait(3), "not answer in time"),
+    ],
+)
+def test_a_move_that_hangs_or_does_not_happen_halts_the_arm_for_good(move_to, message):
+    robot = InstantArm(np.zeros(6))
+    robot.move_to = move_to
+    with SafeArm(robot, model_of("irb120"), YES) as safe:
+        with pytest.raises(s2r.Sim2RealError, match=message):
+            safe.move(0.05 * np.array(TURN))
+        assert robot.calls == ["enable", "stop"]
+        with pytest.raises(s2r.Sim2RealError, match="halted"):
+            safe.move(np.zeros(6))
+
+
+def test_the_photo_tour_is_safe_repeatable_and_covers_the_workspace(arm):
+    model = model_of(arm.name, keep_out=[BOX])
+    spots = Workspace.of(model.mujoco).spots
+    first, again = (np.fromiter(photo_tour(model, spots), (float, 6), count) for count in (400, 30))
+    np.testing.assert_array_equal(first[:30], again)
+    assert_clear(arm.mjcf, first, BOX)
+    tools = np.array([model.tool(joints) for joints in first])
+    goals = np.c_[spots, np.full(len(spots), 0.13)]
+    assert np.median(np.linalg.norm(goals[:, None] - tools, axis=-1).min(1)) < 0.06
+
+
+def test_reach_goes_home_then_follows_the_policy_and_lets_go(reach):
+    arm = InstantArm([-0.3, 0, 0, 0, 0, 0])
+    episode = reach(arm, arrives_after=4)
+    assert episode.arrived and arm.calls == ["enable", "stop"]
+    np.testing.assert_allclose(episode.joints[:, 0], np.radians(4.95) * np.arange(5), atol=1e-6)
+    steps = [json.loads(line) for line in (episode.log / "steps.jsonl").read_text().splitlines()]
+    np.testing.assert_allclose([step["joints"] for step in steps], episode.joints)
+    assert s2r.replay(episode.log).stat().st_size > 0
+
+
+@pytest.mark.parametrize("given_by", ["policy", "user"])
+def test_refusals_in_a_row_end_the_episode_with_the_reason(reach, given_by):
+    boxes = (
+        {"keep_out": [BOX]} if given_by == "policy" else {"safety": s2r.Safety(0.25, (BOX,), True)}
+    )
+    episode = reach(InstantArm(np.zeros(6)), **boxes)
+    assert (episode.ending, episode.refused_steps) == ("blocked", 3)
+    assert "keep-out box 1" in episode.reason
+
+
+def test_a_dry_run_never_takes_control(reach):
+    arm = InstantArm([0.3, 0, 0, 0, 0, 0])
+    assert "[4.95, 0.0," in reach(arm, safety=s2r.Safety(), dry_run=True).reason
+    assert arm.calls == ["stop"] and len(arm.path) == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"), [("", "pass --yes"), ("\n", "not confirmed"), ("no\n", "not confirmed")]
+)
+def test_nothing_moves_without_confirmation(reach, monkeypatch, typed, message):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    arm = InstantArm(np.zeros(6))
+    with pytest.raises(s2r.Sim2RealError, match=message):
+        reach(arm, safety=s2r.Safety())
+    assert arm.calls == ["stop"] and len(arm.path) == 1
+
+
+def test_a_drivers_exception_halts_the_arm_and_is_logged(reach, tmp_path):
+    arm = InstantArm(np.zeros(6), fails_after=3)
+    with pytest.raises(RuntimeError):
+        reach(arm)
+    assert arm.calls == ["enable", "stop"] and len(arm.path) == 4
+    assert (
+        "the drive tripped"
+        in json.loads(next(tmp_path.glob("*/episode.json")).read_text())["reason"]
+    )
+
+
+def test_a_policy_for_another_robot_is_refused(reach):
+    arm = InstantArm(np.zeros(6))
+    arm.model = "ur3e"
+    with pytest.raises(s2r.Sim2RealError, match="for the irb120, and the robot is the ur3e"):
+        reach(arm)
+    assert not arm.calls
+
+
+def test_degrees_from_a_driver_are_refused_before_any_motion(reach):
+    arm = InstantArm([0, 20, 0, 0, 45, 0])
+    with pytest.raises(s2r.Sim2RealError, match="outside the limits"):
+        reach(arm)
+    assert len(arm.path) == 1

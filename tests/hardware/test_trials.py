@@ -1,0 +1,63 @@
+"""A trained policy on the practice cell's arm and camera."""
+
+import cv2
+import numpy as np
+import pytest
+from rehearsal import InstantArm
+
+import sim2real_jax as s2r
+from deploy.tables import read_table
+
+YES = s2r.Safety(yes=True)
+
+
+class Changed(s2r.Camera):
+    def __init__(self, cell, change):
+        self.cell, self.change = cell, change
+
+    def read(self):
+        return self.change(self.cell.read())
+
+
+def dry_run(demo, cell, change, folder):
+    cell.start_episode()
+    arm = InstantArm(cell.joints())
+    return s2r.reach(demo.policy, arm, Changed(cell, change), logs=folder, dry_run=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: np.roll(frame, 4, 1),
+        lambda frame: np.roll(frame, 30, 0),
+        lambda frame: cv2.warpAffine(frame, cv2.getRotationMatrix2D((96, 72), 6, 1), (192, 144)),
+    ],
+)
+def test_a_camera_that_has_moved_is_noticed(demo, cell, tmp_path, change):
+    with pytest.raises(s2r.Sim2RealError, match="camera has moved"):
+        dry_run(demo, cell, change, tmp_path)
+
+
+def test_dimmer_light_is_not_taken_for_a_moved_camera(demo, cell, tmp_path):
+    assert dry_run(demo, cell, lambda frame: np.uint8(frame * 0.6), tmp_path).ending == "dry run"
+
+
+def test_targets_are_saved_where_the_markers_lie_and_only_once(demo, tmp_path):
+    cell = s2r.PracticeCell("irb120", zoom=4)
+    for _ in range(2):
+        spots = s2r.save_targets(demo.policy, cell, tmp_path / "targets.csv")
+    np.testing.assert_allclose(spots, [(marker.x, marker.y) for marker in cell.markers], atol=0.005)
+
+
+def test_trials_reach_virtual_targets_and_are_plotted(demo, cell, tmp_path):
+    (tmp_path / "targets.csv").write_text("x,y\n0.35,-0.2\n0.3,0.2\n")
+    out = tmp_path / "trials"
+    scores = s2r.run_trials(
+        demo.policy, cell, cell, targets=tmp_path / "targets.csv", out=out, safety=YES
+    )
+    assert scores.episodes == 10 and scores.stopped_10cm >= 0.9
+    finals = [row.number("final_m") for row in read_table(out / "trials.csv", ["final_m"])]
+    assert 100 * np.median(finals) == pytest.approx(scores.median_error_cm, abs=0.02)
+    assert all(
+        cv2.imread(str(out / name)).std() > 10 for name in ("heat_map.png", "trajectories.png")
+    )
