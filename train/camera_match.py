@@ -5,30 +5,33 @@ colours. Those parts are solved in closed form, and the geometry by Gauss-Newton
 """
 
 from dataclasses import dataclass
-from functools import partial
 
+import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.spatial.transform import Rotation
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from envs_mjx.arm import Arm
+from envs_mjx.arrays import length
 from envs_mjx.camera import Pinhole
-from envs_mjx.render import render
+from envs_mjx.render import Frame, render
 from envs_mjx.scene import Scene, plain_scene
 from train.camera_search import rough_camera
 from train.pairs import match_light
 
-SIZE, PHOTOS = 128, 64
+SIZE, PHOTOS = 120, 96
 PIVOT = np.array([0.0, 0.0, 0.25], np.float32)  # Turning about the arm hardly shifts it.
-POOLS = (8,) * 4 + (4,) * 4 + (2,) * 3 + (1,) * 5
+POOLS = (8, 4, 2, 1)  # Coarse to fine.
+MOST_STEPS, SETTLED = 12, 0.1
+HOPELESS = 0.15  # With less than this explained, finer steps are not worth their time.
 OUTLIER = 0.06  # Differences larger than this count for less.
 
 # Each unknown's place in the vector, and a change of it that moves the arm a fraction of a pixel.
-TURN, SHIFT, THICKNESS = slice(0, 3), slice(3, 6), slice(6, 7)
-ZOOM, LAG, OFFSETS = slice(7, 8), slice(8, 9), slice(9, None)
-CAMERA_NUDGES = (0.015, 0.015, 0.015, 0.004, 0.004, 0.025, 0.05)
+TURN, SHIFT, THICKNESS, LIGHT = slice(0, 3), slice(3, 6), slice(6, 7), slice(7, 9)
+ZOOM, LAG, OFFSETS = slice(9, 10), slice(10, 11), slice(11, None)
+CAMERA_NUDGES = (0.015, 0.015, 0.015, 0.004, 0.004, 0.025, 0.05, 0.02, 0.02)
 ZOOM_NUDGE, LAG_NUDGE, OFFSET_NUDGE = 0.05, 0.01, 0.02
 OVERSHOOT = 1.5  # The look, held fixed within a step, was fitted to the old pose and drags on it.
 
@@ -64,25 +67,37 @@ class CameraMatcher:
         unknowns = np.zeros(LAG.stop + arm.joint_count, np.float32)
         nudges = np.pad(np.float32(CAMERA_NUDGES), (0, len(unknowns) - len(CAMERA_NUDGES)))
 
-        for number, pool in enumerate(POOLS):
-            if number == len(POOLS) // 2:
-                mask = np.asarray(self._draw(scene, unknowns)[..., 3])
-                lit = match_light(
-                    scene.replace(camera=_moved(camera, unknowns)), shapes, self._photos, mask
-                )
-                scene = scene.replace(light=lit.light)
-            unknowns, explained = self._improve(scene, unknowns, nudges, pool)
+        for pool in POOLS:
+            if pool in POOLS[:2]:  # A search over all lights, which small steps then refine.
+                mask = np.asarray(self._draw(scene, unknowns).mask)
+                near = scene.replace(camera=_moved(camera, unknowns))
+                light = np.asarray(match_light(near, shapes, self._photos, mask).light)
+                unknowns[LIGHT] = light[:2] / light[2]
+            unknowns, explained = self._settle(scene, unknowns, nudges, pool)
+            if pool == POOLS[1] and explained < HOPELESS:
+                break
         found = _moved(camera, unknowns)
-        if diagnose:
+        if diagnose and explained >= HOPELESS:
             # Joint 1's offset is a turn of the camera, and the last joint's hardly shows.
             nudges[ZOOM], nudges[LAG], nudges[OFFSETS][1:-1] = ZOOM_NUDGE, LAG_NUDGE, OFFSET_NUDGE
-            for pool in POOLS[4::2]:
-                unknowns, _ = self._improve(scene, unknowns, nudges, pool)
+            unknowns, _ = self._settle(scene, unknowns, nudges, POOLS[2])
         zoom, lag = float(np.exp(unknowns[ZOOM][0])), float(unknowns[LAG][0])
         return Match(found, explained, zoom, lag, unknowns[OFFSETS])
 
-    def _draw(self, scene: Scene, unknowns: np.ndarray) -> Array:
+    def _draw(self, scene: Scene, unknowns: np.ndarray) -> Frame:
         return _layers(scene, unknowns, self._joints, self._previous)
+
+    def _settle(
+        self, scene: Scene, unknowns: np.ndarray, nudges: np.ndarray, pool: int
+    ) -> tuple[np.ndarray, float]:
+        history = [unknowns]
+        for number in range(MOST_STEPS):
+            # Nudging each way in turn cancels the bias of one-sided differences.
+            unknowns, explained = self._improve(scene, history[-1], nudges * (-1) ** number, pool)
+            history.append(unknowns)
+            if number and np.all(np.abs(unknowns - history[-3]) <= 2 * SETTLED * pool * nudges):
+                break
+        return (history[-1] + history[-2]) / 2, explained
 
     def _improve(
         self, scene: Scene, unknowns: np.ndarray, nudges: np.ndarray, pool: int
@@ -90,20 +105,12 @@ class CameraMatcher:
         layers = self._draw(scene, unknowns)
         empty, colours, explained = _fit_look(layers, self._photos)
 
-        def misses(layers: Array) -> np.ndarray:
-            return np.asarray(_misses(layers, self._photos, empty, colours, pool))
+        def misses(layers: Frame) -> np.ndarray:
+            strip = np.asarray(_misses(layers, self._photos, empty, colours)).reshape(-1, SIZE, 3)
+            return cv2.resize(strip, None, None, 1 / pool, 1 / pool, cv2.INTER_AREA).ravel()
 
-        now, steps = misses(layers), np.diag(nudges)[nudges > 0]
-        changes = (
-            np.stack(
-                [
-                    misses(self._draw(scene, unknowns + step))
-                    - misses(self._draw(scene, unknowns - step))
-                    for step in steps
-                ]
-            )
-            / 2
-        )
+        now, steps = misses(layers), np.diag(nudges)[nudges != 0]
+        changes = np.stack([misses(self._draw(scene, unknowns + step)) - now for step in steps])
         weighted = changes / (1 + (now / OUTLIER) ** 2)
         normal = np.float64(weighted @ changes.T)
         amounts = np.linalg.solve(
@@ -127,33 +134,38 @@ def _moved(camera: Pinhole, unknowns: Array) -> Pinhole:
 
 
 @jax.jit
-def _layers(
-    scene: Scene, unknowns: Array, joints: Array, previous: Array
-) -> Float[Array, "photos size size 5"]:
-    """The arm's colour on black, its mask, and its shadow."""
-    scene = scene.replace(camera=_moved(scene.camera, unknowns))
+def _layers(scene: Scene, unknowns: Array, joints: Array, previous: Array) -> Frame:
+    """The arm on black in each photo's pose."""
+    light = jnp.append(unknowns[LIGHT], 1)
+    scene = scene.replace(camera=_moved(scene.camera, unknowns), light=light / length(light))
 
-    def draw(joints: Array) -> Array:
+    def draw(joints: Array) -> Frame:
         shapes = scene.arm.pose(joints).shapes
         frame = render(scene, shapes.replace(radius=shapes.radius * (1 + unknowns[THICKNESS])))
-        return jnp.dstack([frame.image, frame.mask, frame.shadow * (1 - frame.mask)])
+        return frame.replace(shadow=frame.shadow * (1 - frame.mask))
 
     return jax.vmap(draw)(joints + unknowns[LAG] * (previous - joints) + unknowns[OFFSETS])
 
 
+def _features(layers: Frame) -> list[Array]:
+    return [*jnp.moveaxis(layers.image, -1, 0), layers.mask, layers.shadow]
+
+
 @jax.jit
-def _fit_look(layers: Array, photos: Array) -> tuple[Array, Array, Array]:
-    free = (1 - layers[..., 3:4]) ** 4 * (1 - 0.9 * layers[..., 4:]) + 1e-4
+def _fit_look(layers: Frame, photos: Array) -> tuple[Array, Array, Array]:
+    """The empty cell, the colour that each feature adds, and the share of variation explained."""
+    free = ((1 - layers.mask) ** 4 * (1 - 0.9 * layers.shadow) + 1e-4)[..., None]
     empty = jnp.sum(free * photos, 0) / free.sum(0)
-    rest, flat = (photos - empty * (1 - layers[..., 3:4])).reshape(-1, 3), layers.reshape(-1, 5)
+    rest = (photos - empty * (1 - layers.mask[..., None])).reshape(-1, 3)
+    flat = jnp.stack(_features(layers)).reshape(-1, len(rest))
     with jax.default_matmul_precision("highest"):
-        colours = jnp.linalg.solve(flat.T @ flat + jnp.eye(5), flat.T @ rest)
-    return empty, colours, 1 - jnp.mean((rest - flat @ colours) ** 2) / photos.var(0).mean()
+        colours = jnp.linalg.solve(flat @ flat.T + jnp.eye(len(flat)), flat @ rest)
+    return empty, colours, 1 - jnp.mean((rest - flat.T @ colours) ** 2) / photos.var(0).mean()
 
 
-@partial(jax.jit, static_argnums=4)
-def _misses(layers: Array, photos: Array, empty: Array, colours: Array, pool: int) -> Array:
-    misses = empty * (1 - layers[..., 3:4]) + layers @ colours - photos
-    return (
-        misses.reshape(len(photos), SIZE // pool, pool, SIZE // pool, pool, 3).mean((2, 4)).ravel()
+@jax.jit
+def _misses(layers: Frame, photos: Array, empty: Array, colours: Array) -> Array:
+    added = (
+        plane[..., None] * colour for plane, colour in zip(_features(layers), colours, strict=True)
     )
+    return empty * (1 - layers.mask[..., None]) + sum(added) - photos

@@ -115,7 +115,9 @@ class Worker:
             if (latest := self.state.getTimestamp()) != stamp:
                 stamp, stamped = latest, time.monotonic()
             elif time.monotonic() - stamped > STALE_S:
-                self._quit("The link to the robot is silent or lost. Check the cable and controller.")
+                self._quit(
+                    "The link to the robot is silent or lost. Check the cable and controller."
+                )
             time.sleep(1 / RATE_HZ / 4)
         self._quit(LOST)
 
