@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from deploy.arm_model import ArmModel
 from deploy.camera_guard import GuardedCamera
+from deploy.errors import Sim2RealError
 from deploy.interfaces import Camera, Robot
 from deploy.policy_file import PolicyInfo
 from deploy.safety import SafeArm
@@ -17,13 +18,17 @@ def open_rig(
     info: PolicyInfo, robot: Robot, camera: Camera, safety: Safety
 ) -> Iterator[tuple[SafeArm, GuardedCamera]]:
     """Nothing has moved yet when this yields. The arm is halted on the way out."""
+    if info.view_reference is None:
+        raise Sim2RealError(
+            "This policy was trained on plain frames and has never seen a real cell. "
+            "Make one for yours with `sim2real collect` and `sim2real transfer`."
+        )
     model = ArmModel(info.mjcf, info.margin, [*info.keep_out, *safety.keep_out])
     unopened = SafeArm(robot, model, safety)
     with (
         GuardedCamera(camera, info.camera.intrinsics, info.camera_settings) as eye,
         unopened as arm,
     ):
-        if info.view_reference:
-            joints = arm.joints()
-            check_unmoved(info.view_reference, eye.read(joints), info.camera, model, joints)
+        joints = arm.joints()
+        check_unmoved(info.view_reference, eye.read(joints), info.camera, model, joints)
         yield arm, eye

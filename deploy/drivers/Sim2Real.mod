@@ -24,20 +24,20 @@ MODULE Sim2Real
     SocketListen server;
     WHILE TRUE DO
       SocketAccept server, client \Time:=WAIT_MAX;
-      ServeClient;
+      S2RServeClient;
       SocketClose client;
     ENDWHILE
   ENDPROC
 
-  LOCAL PROC ServeClient()
+  PROC S2RServeClient()
     VAR string request;
     VAR string status;
     VAR string reply;
     WHILE TRUE DO
       SocketReceive client \Str:=request \ReadNoOfBytes:=47 \Time:=WAIT_MAX;
-      status := Obey(request);
-      reply := status + StrPart(request, 2, 2) + MeasuredAngles() + "1000";
-      SocketSend client \Str:=reply + Checksum(reply) + "\0A";
+      status := S2RObey(request);
+      reply := status + StrPart(request, 2, 2) + S2RMeasuredAngles() + "1000";
+      SocketSend client \Str:=reply + S2RChecksum(reply) + "\0A";
       IF status <> "K" THEN
         RETURN;
       ENDIF
@@ -50,16 +50,16 @@ MODULE Sim2Real
   ENDPROC
 
   ! K: done. G: garbled. R: refused. W: wrong robot.
-  LOCAL FUNC string Obey(string request)
+  FUNC string S2RObey(string request)
     VAR num goal{6};
     VAR num now{6};
     VAR num seconds;
     VAR num way;
     VAR jointtarget target;
-    IF NOT IsRightRobot() THEN
+    IF NOT S2RIsRightRobot() THEN
       RETURN "W";
     ENDIF
-    IF StrPart(request, 44, 3) <> Checksum(StrPart(request, 1, 43)) THEN
+    IF StrPart(request, 44, 3) <> S2RChecksum(StrPart(request, 1, 43)) THEN
       RETURN "G";
     ENDIF
     IF StrPart(request, 1, 1) = "J" THEN
@@ -69,7 +69,7 @@ MODULE Sim2Real
       RETURN "G";
     ENDIF
     seconds := seconds / 1000 - 1;
-    Measure now;
+    S2RMeasure now;
     FOR axis FROM 1 TO 6 DO
       IF NOT StrToVal(StrPart(request, 6 * axis - 2, 6), goal{axis}) THEN
         RETURN "G";
@@ -89,7 +89,7 @@ MODULE Sim2Real
     RETURN "K";
   ENDFUNC
 
-  LOCAL FUNC bool IsRightRobot()
+  FUNC bool S2RIsRightRobot()
     VAR string name;
     VAR num length;
     name := GetSysInfo(\RobotType) + "        ";
@@ -97,7 +97,7 @@ MODULE Sim2Real
     RETURN StrPart(name, 1, length) = robot_type AND (NOT StrMemb(name, length + 1, STR_DIGIT));
   ENDFUNC
 
-  LOCAL PROC Measure(INOUT num angles{*})
+  PROC S2RMeasure(INOUT num angles{*})
     VAR jointtarget now;
     now := CJointT();
     angles{1} := now.robax.rax_1;
@@ -108,17 +108,17 @@ MODULE Sim2Real
     angles{6} := now.robax.rax_6;
   ENDPROC
 
-  LOCAL FUNC string MeasuredAngles()
+  FUNC string S2RMeasuredAngles()
     VAR num angles{6};
     VAR string text := "";
-    Measure angles;
+    S2RMeasure angles;
     FOR axis FROM 1 TO 6 DO
       text := text + NumToStr(Round(1000 * angles{axis}) + 500000, 0);
     ENDFOR
     RETURN text;
   ENDFUNC
 
-  LOCAL FUNC string Checksum(string body)
+  FUNC string S2RChecksum(string body)
     VAR num total := 0;
     FOR place FROM 1 TO StrLen(body) DO
       total := total + place * StrToByte(StrPart(body, place, 1) \Char);

@@ -9,6 +9,7 @@ import sim2real_jax as s2r
 from deploy.arm_model import ArmModel
 from deploy.optics import Calibration
 from deploy.policy_file import PolicyInfo
+from deploy.view_reference import make_reference
 
 LENS = s2r.Intrinsics(96, 72, 90, 90, 47.5, 35.5)
 
@@ -64,7 +65,7 @@ def write_policy(file, robot, shares, *, later=None, arrives_after=99, **info):
         "keep_out": [],
         "camera": Calibration(LENS, np.array([0, 0, 2.0]), np.diag([1.0, -1, -1])),
         "camera_settings": {},
-        "view_reference": None,
+        "view_reference": make_reference(np.full((2, 128, 128, 3), 120)),
     }
     network = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     helper.set_model_props(network, PolicyInfo(**about | info).to_metadata())

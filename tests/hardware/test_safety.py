@@ -1,6 +1,8 @@
 import io
 import json
+import os
 import threading
+from itertools import chain, pairwise
 
 import mujoco
 import numpy as np
@@ -14,6 +16,7 @@ from envs_mjx.workspace import Workspace
 
 YES = s2r.Safety(yes=True)
 BOX = (0.3, 0.6, 0.15, 0.17, 0.0, 0.9)  # A thin wall to the IRB120's left.
+COMMANDS = int(os.environ.get("SAFETY_COMMANDS", "300"))  # For each robot.
 TURN = [1, 0, 0, 0, 0, 0]
 
 
@@ -36,7 +39,7 @@ def assert_clear(mjcf, path, box):
     )
     model = spec.compile()
     data = mujoco.MjData(model)
-    for joints in np.linspace(path[:-1], path[1:], 25).reshape(-1, model.nq):
+    for joints in chain.from_iterable(np.linspace(*ends, 25) for ends in pairwise(path)):
         data.qpos = joints
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
@@ -49,14 +52,15 @@ def test_random_commands_never_collide_or_pass_a_limit(arm):
     robot = InstantArm(model.home)
     with SafeArm(robot, model, YES) as safe:
         refusals = [
-            safe.move(safe.joints() + random.normal(0, random.choice([0.1, 1]), 6))
-            for _ in range(300)
+            safe.move(safe.joints() + random.normal(0, random.choice([0.05, 0.2, 1]), 6))
+            for _ in range(COMMANDS)
         ]
-    assert 50 < refusals.count(None) < 280
+    assert 0.2 < refusals.count(None) / COMMANDS < 0.95
     steps = np.abs(np.diff(robot.path, axis=0))
     assert np.all(steps <= 0.015 * (model.high - model.low) + 1e-6)
     assert np.all(steps.max(-1) / robot.seconds <= 0.25 + 1e-6)
     assert_clear(arm.mjcf, np.array(robot.path), BOX)
+    print(f"{refusals.count(None)} of {COMMANDS} commands passed, as {len(steps)} moves")
 
 
 def test_a_move_with_clear_ends_is_refused_for_its_middle_and_travel_goes_round():
@@ -160,6 +164,13 @@ def test_a_policy_for_another_robot_is_refused(reach):
     arm.model = "ur3e"
     with pytest.raises(s2r.Sim2RealError, match="for the irb120, and the robot is the ur3e"):
         reach(arm)
+    assert not arm.calls
+
+
+def test_a_policy_that_never_saw_a_cell_is_refused(reach):
+    arm = InstantArm(np.zeros(6))
+    with pytest.raises(s2r.Sim2RealError, match="plain frames"):
+        reach(arm, view_reference=None)
     assert not arm.calls
 
 
