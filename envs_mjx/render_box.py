@@ -1,4 +1,4 @@
-"""Painting a box into a finished image, behind or before the arm as their depths say."""
+"""Painting a box on the table into a finished image, behind or before the arm by their depths."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -105,7 +105,7 @@ def test_the_arm_hides_a_box_behind_it_but_not_one_before_it(arm, scene):
         np.array(jax.jit(arm.pose)(arm.home).shapes.start)[arm.model.geom_size[:, 0] > 0.03] - eye
     )
     line = ends[np.linalg.norm(ends, axis=-1).argmin()]
-    shown = []
+    scene, shown = scene.replace(light=jnp.array([0.0, 0, 1])), []
     for beyond in (-0.12, 0.12):
         box = Box(
             eye + line * (1 + beyond / np.linalg.norm(line)), np.full(3, 0.008), np.array(0.0)
