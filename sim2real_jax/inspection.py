@@ -109,7 +109,7 @@ def _disagreement(
     metres_per_pixel = np.linalg.norm(by_arm.position) / capture.intrinsics.fx
 
     def miss(turn: float) -> float:
-        turned = points @ cv2.Rodrigues(np.array([0, 0, turn]))[0].T
+        turned = points @ cv2.Rodrigues(np.array([0.0, 0.0, turn]))[0].T
         pixels = by_markers.project(turned) - by_arm.project(points)
         return float(np.linalg.norm(pixels, axis=-1).mean() * metres_per_pixel)
 
