@@ -47,7 +47,7 @@ def compare(
     """How far the view has shifted in pixels, and how well it correlates once that is undone."""
     before = np.asarray(cv2.imdecode(np.frombuffer(base64.b64decode(reference), np.uint8), 0))
     free = arm_mask(camera.for_policy(SIZE), model, joints, grown=0.03) == 0
-    usable = np.float32((before > 0) & free)
+    usable = ((before > 0) & free).astype(np.float32)
     then, now = _detail(before, usable), _detail(policy_image(frame, SIZE).mean(-1), usable)
     if then.std() < LEAST_DETAIL:
         return 0.0, 1.0  # A blank scene cannot tell.

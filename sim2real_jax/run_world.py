@@ -23,7 +23,7 @@ use_every_core()
 
 def as_pinhole(camera: Calibration, lens: Intrinsics) -> Pinhole:
     parts = (camera.position, camera.rotation, [lens.fx, lens.fy], [lens.cx, lens.cy])
-    position, rotation, focal, centre = (jnp.asarray(np.float32(part)) for part in parts)
+    position, rotation, focal, centre = (jnp.asarray(np.array(part, np.float32)) for part in parts)
     return Pinhole(position, rotation, focal, centre, lens.width, lens.height)
 
 

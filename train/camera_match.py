@@ -65,7 +65,9 @@ class CameraMatcher:
         scene = plain_scene(arm, camera)
         scene = scene.replace(backdrop=np.zeros_like(scene.backdrop))
         unknowns = np.zeros(LAG.stop + arm.joint_count, np.float32)
-        nudges = np.pad(np.float32(CAMERA_NUDGES), (0, len(unknowns) - len(CAMERA_NUDGES)))
+        nudges = np.pad(
+            np.array(CAMERA_NUDGES, np.float32), (0, len(unknowns) - len(CAMERA_NUDGES))
+        )
 
         for pool in POOLS:
             if pool in POOLS[:2]:  # A search over all lights, which small steps then refine.
@@ -112,11 +114,12 @@ class CameraMatcher:
         now, steps = misses(layers), np.diag(nudges)[nudges != 0]
         changes = np.stack([misses(self._draw(scene, unknowns + step)) - now for step in steps])
         weighted = changes / (1 + (now / OUTLIER) ** 2)
-        normal = np.float64(weighted @ changes.T)
+        normal = (weighted @ changes.T).astype(float)
         amounts = np.linalg.solve(
             normal + 1e-4 * np.diag(np.diag(normal)) + 1e-9 * np.eye(len(normal)), weighted @ now
         )
-        return np.float32(unknowns - np.clip(OVERSHOOT * amounts, -8, 8) @ steps), float(explained)
+        improved = unknowns - np.clip(OVERSHOOT * amounts, -8, 8) @ steps
+        return improved.astype(np.float32), float(explained)
 
 
 @jax.jit

@@ -23,7 +23,9 @@ def use_every_core() -> None:
 
     It has no effect once JAX has started, or when the user has chosen a count.
     """
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         with contextlib.suppress(RuntimeError):
             jax.config.update(

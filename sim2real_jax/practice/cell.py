@@ -109,7 +109,9 @@ class PracticeCell(Robot, Camera):
 
         scene = self._furnish(MARKER_PHOTO_ZOOM, self.markers)
         drawn = np.asarray(_draw(scene, self._arm.home, self.target, 0.0))
-        write_photo(folder / "markers.jpg", np.uint8(255 * cv2.GaussianBlur(drawn, (0, 0), 1)))
+        write_photo(
+            folder / "markers.jpg", (255 * cv2.GaussianBlur(drawn, (0, 0), 1)).astype(np.uint8)
+        )
         write_markers(folder, self.markers)
         return folder
 
