@@ -54,14 +54,14 @@ class Calibration:
         seen = (points - self.position) @ self.rotation.T @ self.intrinsics.matrix.T
         return seen[..., :2] / seen[..., 2:]
 
-    def on_table(self, pixels: np.ndarray) -> np.ndarray:
-        """The (x, y) at which the rays through these pixels meet the table."""
+    def on_table(self, pixels: np.ndarray, height: float = 0.0) -> np.ndarray:
+        """The (x, y) at which the rays through these pixels are this high over the table."""
         rays = (
             np.c_[pixels, np.ones(len(pixels))]
             @ np.linalg.inv(self.intrinsics.matrix).T
             @ self.rotation
         )
-        return (self.position - rays * self.position[2] / rays[:, 2:])[:, :2]
+        return (self.position - rays * (self.position[2] - height) / rays[:, 2:])[:, :2]
 
     def resized(self, width: int, height: int) -> "Calibration":
         return replace(self, intrinsics=self.intrinsics.resized(width, height))

@@ -91,8 +91,7 @@ class SafeArm:
         if miss.max() > TOLERANCE:
             raise Sim2RealError(
                 f"Joint {miss.argmax() + 1} ended {np.degrees(miss.max()):.1f} degrees from where "
-                "it "
-                "was sent: the arm was stopped, or its readings are stale. Check the pendant."
+                "it was sent: the arm was stopped, or its readings are stale. Check the pendant."
             )
 
     def _measure(self) -> np.ndarray:

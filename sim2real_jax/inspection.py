@@ -51,7 +51,7 @@ def inspect(capture: Path | str, *, robot: str, out: Path | str | None = None) -
         findings |= {"workspace": warning} if (warning := check_view(camera, model)) else {}
     except Sim2RealError as error:
         findings["workspace"] = str(error)
-    findings |= _left_target(opened, camera, model)
+    findings |= _left_target(opened, by_arm if "camera" in findings else camera, model)
     write_photo(overlay, _overlay(opened, camera, model))
     return Inspection(
         photos=len(opened.files),
@@ -119,16 +119,14 @@ def _disagreement(
         return {"joint": f"{_offset(0, turn)['joint']} Or markers.csv is turned about the base."}
     return {
         "camera": f"The arm appears {100 * miss(0):.1f} cm from where the markers' camera expects "
-        "it. "
-        "The camera moved around the marker photo, or markers.csv is shifted. Redo the markers."
+        "it. The camera moved around the marker photo, or markers.csv is shifted. Redo the markers."
     }
 
 
 def _offset(joint: int, radians: float) -> dict[str, str]:
     return {
         "joint": f"Joint {joint + 1} looks {np.degrees(radians):+.0f} degrees from its recorded "
-        "angles. "
-        "Check its zero on the controller."
+        "angles. Check its zero on the controller."
     }
 
 
@@ -137,8 +135,7 @@ def _field_of_view(capture: Capture, zoom: float) -> dict[str, str]:
     stated, seen = np.degrees(2 * np.arctan(lens.height / 2 / lens.fy / np.array([1, zoom])))
     return {
         "field_of_view": f"camera.json gives {stated:.0f} degrees from top to bottom, "
-        "and the photos "
-        f"suggest {seen:.0f}. Correct fx and fy."
+        f"and the photos suggest {seen:.0f}. Correct fx and fy."
     }
 
 
@@ -157,7 +154,7 @@ def _left_target(capture: Capture, camera: Calibration, model: ArmModel) -> dict
         )
         _, _, boxes, centres = cv2.connectedComponentsWithStats(alike.astype(np.uint8))
         sizes = boxes[1:, cv2.CC_STAT_AREA] / area
-        for spot in view.on_table(centres[1:][(sizes > 0.4) & (sizes < 6)]):
+        for spot in view.on_table(centres[1:][(sizes > 0.4) & (sizes < 6)], side / 2):
             if np.linalg.norm(workspace - spot, axis=-1).min() < 2 * side:
                 places.append(spot)
     if len(places) < len(rows) / 10:

@@ -70,6 +70,9 @@ class PracticeCell(Robot, Camera):
     def stop(self) -> None:
         """It is never between two poses."""
 
+    def open(self, size: tuple[int, int] | None) -> None:
+        self.read()  # Compiles, so that the first frame is not late.
+
     def intrinsics(self) -> Intrinsics:
         return self.camera.intrinsics
 

@@ -60,7 +60,7 @@ def serve_fake(robot: str, *, camera_port: int = DEFAULT_PORT) -> None:
     """Serve on 127.0.0.1 until interrupted."""
     cell = PracticeCell(robot, zoom=ZOOM)
     stage = _Stage(cell, CONTROLLERS[robot](cell.joints()))
-    cell.read()  # Compiles, so that the first frame is not late.
+    cell.open(None)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

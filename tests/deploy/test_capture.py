@@ -90,7 +90,7 @@ def first_lines(count):
         ("joints.csv", lambda text: re.sub(r"(0003.jpg),[^,]*", r"\1,45", text), "not degrees"),
         ("joints.csv", lambda text: text.replace("0003", "9999"), "9999.jpg is missing"),
         ("markers.csv", first_lines(3), "shows 2 of the 2 markers"),
-        ("markers.csv", lambda text: text.replace(",0.1\n", ",100\n"), "not millimetres"),
+        ("markers.csv", lambda text: text.replace(",0.12\n", ",120\n"), "not millimetres"),
         ("markers.csv", lambda text: text.replace("4,0.6,", "4,0.5,"), "marker 4 is"),
         ("markers.csv", lambda text: text.replace("4,0.6,", "3,0.6,"), "its own id"),
         ("camera.json", lambda text: text.replace('"fx"', '"f"'), "has no 'fx'"),

@@ -57,7 +57,7 @@ def test_the_guide_takes_typed_and_jogged_markers_and_finds_the_camera(tmp_path,
             answer = answers.pop(0)
             if answer == "jog":
                 tries = (
-                    np.mgrid[0:0.1:1, 1:1.5:0.005, -1:0:0.005, 0:1:1, 0.6:1:1, 0:1:1]
+                    np.mgrid[0:0.1:1, 1.3:1.9:0.004, -1.4:-0.6:0.004, 0:1:1, 0.6:1:1, 0:1:1]
                     .reshape(6, -1)
                     .T
                 )
@@ -70,7 +70,7 @@ def test_the_guide_takes_typed_and_jogged_markers_and_finds_the_camera(tmp_path,
     capture = s2r.collect(tmp_path / "capture", cell, cell, photos=20)
     assert not answers
     found = s2r.calibrate(capture, robot="irb120", out=tmp_path / "run")
-    assert np.linalg.norm(found.position - cell.camera.position) < 0.015
+    assert np.linalg.norm(found.position - cell.camera.position) < 0.01
 
 
 def test_the_marker_sheet_has_six_pages_of_true_size(tmp_path):

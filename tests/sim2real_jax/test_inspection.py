@@ -62,7 +62,9 @@ def test_a_camera_moved_for_the_marker_photo_and_a_forgotten_target_are_noticed(
         photo[row - 4 : row + 4, column - 4 : column + 4] = (25, 35, 170)
         cv2.imwrite(str(file), photo)
     found = findings(capture)
-    assert set(found) == {"camera", "target"} and re.search(r"x 0\.3\d, y 0\.2\d", found["target"])
+    assert set(found) == {"camera", "target"} and re.search(
+        r"x 0\.3[3-7], y 0\.(19|2[01])", found["target"]
+    )
 
 
 def test_a_wrong_field_of_view_is_corrected(capture):
