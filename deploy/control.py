@@ -14,10 +14,11 @@ from deploy.deadline import cause_of
 from deploy.episode_log import EpisodeLog
 from deploy.errors import Sim2RealError
 from deploy.policy_file import Command, Policy
-from deploy.routes import travel
+from deploy.routes import route, travel
 from deploy.safety import SafeArm
 
 MOST_REFUSALS_IN_A_ROW = 3
+AT_START = 0.3  # Radians: about as far from home as training episodes start.
 
 Ending = Literal["arrived", "out of steps", "blocked", "dry run"]
 Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # A frame and the joints, to a frame.
@@ -71,6 +72,10 @@ def run_episode(
         if start is not None and not dry_run:
             travel(arm, start)
         path.append(arm.joints())
+        if start is not None and dry_run and np.abs(start - path[0]).max() > AT_START:
+            # The policy is valid only from where episodes start, so it is not asked here.
+            stops = [_degrees(stop) for stop in route(arm.model, path[0], start)]
+            return "dry run", f"The arm would first go home, safely, by way of {stops} degrees."
         memory, began = policy.blank_memory, time.monotonic()
         for _ in range(policy.info.horizon):
             joints = path[-1]
@@ -85,11 +90,8 @@ def run_episode(
             goal, memory = goal_of(command, joints, arm.model), command.memory
             if dry_run:
                 verdict = arm.model.refusal(joints, goal) or "the safety layer would allow it"
-                degrees = np.degrees(goal - joints).round(2).tolist()
-                return (
-                    "dry run",
-                    f"From here the policy would move by {degrees} degrees; {verdict}.",
-                )
+                move = _degrees(goal - joints)
+                return "dry run", f"The policy would move by {move} degrees; {verdict}."
             refusals.append(arm.move(goal))
             path.append(arm.joints())
             recent = refusals[-MOST_REFUSALS_IN_A_ROW:]
@@ -110,3 +112,7 @@ def run_episode(
     return Episode(
         ending, reason, np.array(path), tool, sum(map(bool, refusals)), log.folder if log else None
     )
+
+
+def _degrees(radians: np.ndarray) -> list[float]:
+    return np.degrees(radians).round(2).tolist()

@@ -47,7 +47,7 @@ class Stopwatch(s2r.Robot, s2r.Camera):
 
 
 def main(policy: Path, photo: Path, /, episodes: int = 60) -> None:
-    """`photo` is any photo of the policy's capture, which must be 16:9."""
+    """`photo` is a 16:9 photo of the policy's cell with the arm at home, such as markers.jpg."""
     loaded = s2r.Policy(policy)
     frame = cv2.resize(cv2.imread(str(photo))[..., ::-1], (1280, 720))
     rig = Stopwatch(

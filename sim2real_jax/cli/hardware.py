@@ -98,7 +98,7 @@ def run(
         robot: Refuse the policy unless it was made for this robot.
         episodes: How many times to reach.
         logs: The folder under which each episode is recorded.
-        dry_run: Show the policy's next move, and move nothing.
+        dry_run: Show the next motion, and move nothing.
     """
     loaded, missed = api.Policy(policy), False
     if robot not in (None, loaded.info.robot):

@@ -131,9 +131,10 @@ def test_refusals_in_a_row_end_the_episode_with_the_reason(reach, given_by):
     assert "keep-out box 1" in episode.reason
 
 
-def test_a_dry_run_never_takes_control(reach):
-    arm = InstantArm([0.3, 0, 0, 0, 0, 0])
-    assert "[4.95, 0.0," in reach(arm, safety=s2r.Safety(), dry_run=True).reason
+@pytest.mark.parametrize(("turned", "plan"), [(0.1, "[4.95, 0.0,"), (1.0, "first go home")])
+def test_a_dry_run_says_what_would_come_next_and_never_takes_control(reach, turned, plan):
+    arm = InstantArm([turned, 0, 0, 0, 0, 0])
+    assert plan in reach(arm, safety=s2r.Safety(), dry_run=True).reason
     assert arm.calls == ["stop"] and len(arm.path) == 1
 
 
