@@ -11,7 +11,10 @@ from deploy.errors import Sim2RealError
 
 Result = TypeVar("Result")
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# SIGINT too, since a shell starts background programs with it ignored.
+STOP_SIGNALS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
 
 
 def within(seconds: float, call: Callable[[], Result], late: str) -> Result:
@@ -37,7 +40,7 @@ def signals_as_interrupts() -> Iterator[None]:
     """SIGTERM and a closed terminal then unwind the program, as Ctrl-C does."""
 
     def interrupt(number: int, _: object) -> None:
-        raise KeyboardInterrupt(signal.Signals(number).name)
+        raise KeyboardInterrupt("" if number == signal.SIGINT else signal.Signals(number).name)
 
     handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, interrupt) for number in handled}

@@ -50,6 +50,7 @@ def break_a_run(robot, fault, folder):
     )
     command = [sys.executable, "-m", "sim2real_jax", "run", policy, "--host", "127.0.0.1", "--yes"]
     command += ["--camera", "rehearsal:NoisyCamera"]
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]  # As in the background.
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     with CONTROLLERS[robot](model_of(robot).home) as fake:
         program = subprocess.Popen(
