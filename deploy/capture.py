@@ -1,8 +1,8 @@
-"""The capture folder: photos of a cell, the joint angles of each, and what locates the camera."""
+"""The capture folder: photos of a cell and, if known, their joint angles and the camera."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 import cv2
@@ -12,7 +12,8 @@ from deploy.errors import Sim2RealError, reading
 from deploy.optics import Intrinsics, policy_image
 from deploy.tables import Row, append_row, read_table
 
-FEWEST_PHOTOS, MOST_PHOTOS = 20, 20_000
+FEWEST_PHOTOS, MOST_PHOTOS = 10, 20_000
+PHOTO_TYPES = (".jpg", ".jpeg", ".png")
 LIMIT_SLACK = 0.05  # Radians by which a measured angle may pass its joint's limit.
 LARGEST_MARKER, FARTHEST_MARKER = 1.0, 5.0  # Metres. More than this is another unit.
 MARKER_COLUMNS = ["id", "x", "y", "side"]
@@ -39,7 +40,14 @@ class Capture:
     folder: Path
     intrinsics: Intrinsics
     files: list[Path]
-    joints: np.ndarray  # Radians, one row a photo.
+    joints: np.ndarray  # Radians, one row a photo. The rows are empty if there is no joints.csv.
+
+    @property
+    def has_joints(self) -> bool:
+        return self.joints.size > 0
+
+    def only(self, rows: np.ndarray) -> "Capture":
+        return replace(self, files=[self.files[row] for row in rows], joints=self.joints[rows])
 
     def photos(self, size: int, rows: np.ndarray | None = None) -> np.ndarray:
         """These photos, or all, as a policy would see them: uint8, RGB."""
@@ -58,7 +66,7 @@ class Capture:
         if not camera.has_shape_of(frame):
             raise Sim2RealError(
                 f"{file} is {frame.shape[1]}x{frame.shape[0]}, another shape than the "
-                f"{camera.width}x{camera.height} in camera.json. Use one camera mode throughout."
+                f"capture's {camera.width}x{camera.height}. Use one camera mode throughout."
             )
         return frame
 
@@ -85,20 +93,22 @@ def read_markers(file: Path) -> list[Marker]:
     return list(markers.values())
 
 
-def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
-    """Read a capture of an arm with these joint limits. The photos are read on demand."""
+def open_capture(
+    folder: Path, low: np.ndarray, high: np.ndarray, field_of_view_degrees: float = 45.0
+) -> Capture:
+    """Read a capture of an arm with these joint limits. The photos are read on demand.
+
+    The field of view stands in for camera.json in a folder of photos alone.
+    """
     if not folder.is_dir():
         raise Sim2RealError(
-            f"There is no capture folder at {folder}. "
-            "Give the folder that holds images/, joints.csv and camera.json."
+            f"There is no capture folder at {folder}. Give the folder that holds images/."
         )
     table, columns = folder / "joints.csv", _joint_columns(len(low))
+    if not table.exists():
+        return _open_unposed(folder, field_of_view_degrees)
     rows = read_table(table, ["file", *columns])
-    if not FEWEST_PHOTOS <= len(rows) <= MOST_PHOTOS:
-        raise Sim2RealError(
-            f"{table} lists {len(rows)} photos. Give {FEWEST_PHOTOS} to {MOST_PHOTOS:,}; "
-            "a few hundred work well."
-        )
+    _check_count(len(rows), f"{table} lists")
     if any(row.cells.get(f"q{len(low) + 1}") for row in rows):
         raise Sim2RealError(f"{table} has more joints than this robot's {len(low)}. Check --robot.")
     joints = np.array([[row.number(column) for column in columns] for row in rows])
@@ -112,6 +122,40 @@ def open_capture(folder: Path, low: np.ndarray, high: np.ndarray) -> Capture:
         )
     files = [folder / row.text("file").replace("\\", "/") for row in rows]
     return Capture(folder, read_intrinsics(folder / "camera.json"), files, joints)
+
+
+def photos_in(folder: Path) -> list[Path]:
+    """JPEG and PNG files in name order, less hidden ones such as the `._` files of macOS."""
+    with reading(folder, "Give a folder of JPEG or PNG images."):
+        shown = (file for file in folder.iterdir() if not file.name.startswith("."))
+        return sorted(file for file in shown if file.suffix.lower() in PHOTO_TYPES)
+
+
+def _open_unposed(folder: Path, field_of_view_degrees: float) -> Capture:
+    entries = {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
+    # Estimating the angles would hide from the user that the measured ones were passed over.
+    for name, entry in entries.items():
+        if name.startswith("joints"):
+            raise Sim2RealError(
+                f"{folder / 'joints.csv'} is missing, but there is {entry.name}. "
+                "Rename that, or remove it to work from the photos alone."
+            )
+    source = entries.get("images", folder)
+    files = [file for file in photos_in(source) if file.name != "markers.jpg"]
+    _check_count(len(files), f"{source} holds")
+    if {"camera.json", "markers.csv", "markers.jpg"} & set(entries):
+        lens = read_intrinsics(folder / "camera.json")
+    else:
+        lens = Intrinsics.centred(read_photo(files[0]), field_of_view_degrees)
+    return Capture(folder, lens, files, np.empty((len(files), 0)))
+
+
+def _check_count(count: int, where: str) -> None:
+    if not FEWEST_PHOTOS <= count <= MOST_PHOTOS:
+        raise Sim2RealError(
+            f"{where} {count} photos. Give {FEWEST_PHOTOS} to {MOST_PHOTOS:,}; "
+            "a few hundred work well."
+        )
 
 
 def listed_photos(folder: Path) -> list[Row]:

@@ -20,6 +20,13 @@ class Intrinsics:
     cx: float
     cy: float
 
+    @classmethod
+    def centred(cls, frame: np.ndarray, field_of_view_degrees: float) -> "Intrinsics":
+        """An ideal lens for frames of this size, with this angle from top to bottom."""
+        height, width = frame.shape[:2]
+        focal = float(height / 2 / np.tan(np.radians(field_of_view_degrees) / 2))
+        return cls(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
+
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])

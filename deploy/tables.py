@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,14 +54,19 @@ def read_table(path: Path, columns: list[str]) -> list[Row]:
 def append_row(path: Path, row: dict[str, object]) -> None:
     """Add a row to a file of ours, which starts with the header if it is new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    before = path.read_text("utf-8-sig") if path.exists() else ""
-    if before and before.splitlines()[0] != ",".join(row):
+    header, ended = "", True
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as old:
+            header = old.readline().decode("utf-8-sig").strip()
+            old.seek(-1, os.SEEK_END)
+            ended = old.read() == b"\n"
+    if header and header != ",".join(row):
         raise Sim2RealError(
             f"Cannot add to {path}: its header is not {','.join(row)}. Use a new file."
         )
     with path.open("a", newline="", encoding="utf-8") as file:
-        file.write("\n" if before and not before.endswith("\n") else "")
-        csv.writer(file, lineterminator="\n").writerows([*([] if before else [row]), row.values()])
+        file.write("" if ended else "\n")
+        csv.writer(file, lineterminator="\n").writerows([*([] if header else [row]), row.values()])
 
 
 def _rows(path: Path, header: list[str], records: list[list[str]], first_line: int) -> list[Row]:

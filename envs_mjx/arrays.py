@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 Tree = TypeVar("Tree")
@@ -37,3 +38,14 @@ def choose(flag: Array, if_set: Tree, otherwise: Tree) -> Tree:
         return jnp.where(jnp.expand_dims(flag, range(flag.ndim, first.ndim)), first, second)
 
     return jax.tree.map(where, if_set, otherwise)
+
+
+def resized(images: Float[Array, "batch side side 3"], size: int) -> Array:
+    """Each new pixel is the mean over its area, as in OpenCV's INTER_AREA."""
+    side = images.shape[1]
+    if side == size:
+        return images
+    edges = np.clip(np.linspace(0, side, size + 1)[:, None] - np.arange(side), 0, 1)
+    shares = (np.diff(edges, axis=0) * size / side).astype(np.float32)
+    planes = images.transpose(0, 3, 1, 2) @ shares.T
+    return (planes.transpose(0, 1, 3, 2) @ shares.T).transpose(0, 3, 2, 1)

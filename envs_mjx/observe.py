@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, UInt8, UInt32
 
 from envs_mjx.arm import Capsules
-from envs_mjx.arrays import Colour, Image, Scalar
+from envs_mjx.arrays import Colour, Image, Scalar, resized
 from envs_mjx.reach import State
 from envs_mjx.render import Frame, render
 from envs_mjx.render_box import paint_box
@@ -56,11 +56,20 @@ def draw_look(ranges: Randomization, key: Array) -> Look:
     )
 
 
-def observe(scene: Scene, translate: Translator | None, states: State, looks: Look) -> Photos:
-    """Camera frames for a batch of states."""
-    frames = jax.vmap(_draw_arm, (None, 0, 0))(scene, states, looks)
+def observe(
+    scene: Scene,
+    translate: Translator | None,
+    states: State,
+    looks: Look,
+    fine: Scene | None = None,
+) -> Photos:
+    """Camera frames for a batch of states. `fine` is the scene at the translator's own size."""
+    draw = jax.vmap(_draw_arm, (None, 0, 0))
+    frames = draw(scene, states, looks)
     if translate is not None:
-        frames = frames.replace(image=_stored(translate(_stored(frames.image))))
+        plain = frames if fine is None else draw(fine, states, looks)
+        translated = resized(translate(_stored(plain.image)), scene.camera.width)
+        frames = frames.replace(image=_stored(translated))
     images = _stored(jax.vmap(_finish, (None, 0, 0, 0))(scene, frames, states, looks))
     return jnp.clip((255 * images + 0.5).astype(jnp.int32), 0, 255).astype(jnp.uint8)
 
@@ -87,12 +96,20 @@ def _draw_arm(scene: Scene, state: State, look: Look) -> Frame:
 
 
 def _finish(scene: Scene, frame: Frame, state: State, look: Look) -> Image:
+    return disturb(add_target(scene, frame, state, look), state, look)
+
+
+def add_target(scene: Scene, frame: Frame, state: State, look: Look) -> Image:
     half_size = state.target.half_size * look.target_scale
     target = state.target.replace(
         centre=state.target.centre.at[2].set(half_size[2]), half_size=half_size
     )
     scene = scene.replace(shadow=scene.shadow * look.shadow_scale)
-    image, _ = paint_box(scene, frame, target, look.target_colour, 1.0 * state.present)
+    return paint_box(scene, frame, target, look.target_colour, 1.0 * state.present)[0]
+
+
+def disturb(image: Image, state: State, look: Look) -> Image:
+    """What a sensor does to it."""
     gain = look.gain * (1 + look.flicker * _noise(look, state, 1, (1,)))
     rows = image.reshape(len(image), -1)  # Whole rows vectorize; three channels do not.
     rows = rows * jnp.tile(gain, image.shape[1]) + look.noise * _noise(look, state, 2, rows.shape)

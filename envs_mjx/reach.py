@@ -46,12 +46,15 @@ class Reach(struct.PyTreeNode):
         draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
         (yaw, presence), start, spots = draws[0], draws[1], draws[2:]
         present = presence >= settings.absent_share
-        spot = jnp.where(present, self._place(spots), arm.workspace.middle)
+        spot = jnp.where(present, self._place(spots[:-1]), arm.workspace.middle)
+        turn = jnp.radians(settings.turn_spread) * (2 * spots[-1, 0] - 1) * present
+        spot = jnp.cos(turn) * spot + jnp.sin(turn) * jnp.array([-spot[1], spot[0]])
         half = settings.target_size / 2
         target = Box(jnp.append(spot, half), jnp.full(3, half), yaw * jnp.pi / 2)
 
         spread = settings.start_spread * (arm.high - arm.low) / 2
         joints = arm.home + spread * jnp.pad(2 * start - 1, (0, arm.joint_count - 2))
+        joints = joints.at[0].add(turn)
         pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
         goal, zero = jnp.append(spot, settings.goal_height), jnp.zeros((), jnp.int32)
         return State(pose, target, present, goal, self._gap(pose, target, present), zero, zero)

@@ -27,6 +27,8 @@ class TaskSettings:
     """Boxes that the arm stays out of, each XMIN XMAX YMIN YMAX ZMIN ZMAX."""
     start_spread: float = 0.15
     """Joints 1 and 2 start up to this share of half their range away from home."""
+    turn_spread: float = 0.0
+    """Degrees by which a whole episode may be turned about the base. Photos alone set it to 20."""
     absent_share: float = 0.06
     """Share of training episodes with no target, in which the arm must not claim arrival."""
     progress_reward: float = 10.0

@@ -3,10 +3,29 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array
 
+from nets.layers import first_weights
 from nets.patches import Maps
 
-EPSILON = 1e-8
+LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+def modulate(
+    maps: Maps, kernel: Array, style: Array, epsilon: float, scale: float = 1
+) -> tuple[Maps, Array]:
+    """The convolution with `kernel * style`, and the factor that demodulates each output.
+
+    Scaling the maps before and after is the same sum, with one kernel for the whole batch.
+    """
+    norm = jax.lax.rsqrt(style**2 @ jnp.sum(kernel**2, (0, 1)) + epsilon)
+    styled = maps * style[:, None, None]
+    if scale > 1:
+        out = jax.lax.conv_transpose(styled, kernel, (2, 2), "SAME", dimension_numbers=LAYOUT)
+    else:
+        strides = (round(1 / scale),) * 2
+        out = jax.lax.conv_general_dilated(styled, kernel, strides, "SAME", None, None, LAYOUT)
+    return out, norm[:, None, None]
 
 
 class DemodulatedConv(nnx.Module):
@@ -17,23 +36,22 @@ class DemodulatedConv(nnx.Module):
     """
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, *, scale: float = 1, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        *,
+        scale: float = 1,
+        spread: float | None = None,
+        rngs: nnx.Rngs,
     ) -> None:
         self.scale = scale
         shape = (kernel, kernel, inputs, outputs)
-        self.kernel = nnx.Param(nnx.initializers.lecun_uniform()(rngs.params(), shape))
+        self.kernel = nnx.Param(first_weights(spread)(rngs.params(), shape))
         self.bias = nnx.Param(jnp.zeros(outputs))
         self.style = nnx.Param(jnp.zeros((inputs, inputs)))
 
     def __call__(self, maps: Maps) -> Maps:
-        kernel = self.kernel[...]
         style = 1 + maps.mean((1, 2)) @ self.style[...]
-        # Scaling the maps before and after is the same sum, with one kernel for the whole batch.
-        norm = jax.lax.rsqrt(style**2 @ jnp.sum(kernel**2, (0, 1)) + EPSILON)
-        styled, layout = maps * style[:, None, None], ("NHWC", "HWIO", "NHWC")
-        if self.scale > 1:
-            out = jax.lax.conv_transpose(styled, kernel, (2, 2), "SAME", dimension_numbers=layout)
-        else:
-            strides = (round(1 / self.scale),) * 2
-            out = jax.lax.conv_general_dilated(styled, kernel, strides, "SAME", None, None, layout)
-        return out * norm[:, None, None] + self.bias[...]
+        out, norm = modulate(maps, self.kernel[...], style, 1e-8, self.scale)
+        return out * norm + self.bias[...]

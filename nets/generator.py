@@ -1,5 +1,7 @@
-"""SICGAN's generator: demodulated convolutions around residual blocks."""
+"""The residual generator of SICGAN and CycleGAN, and the choice among all generators."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import jax.numpy as jnp
@@ -7,8 +9,10 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nets.demodulated import DemodulatedConv
+from nets.layers import NormalizedConv
 from nets.patches import Maps, to_patches, to_pixels
 from nets.settings import GeneratorSettings
+from nets.uvcgan import UvcganGenerator
 
 Image = Float[Array, "height width 3"]
 
@@ -16,9 +20,8 @@ CONTRAST = 2.0
 
 
 class ResidualBlock(nnx.Module):
-    def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:
-        self.first = DemodulatedConv(width, width, 3, rngs=rngs)
-        self.second = DemodulatedConv(width, width, 3, rngs=rngs)
+    def __init__(self, conv: Callable[..., nnx.Module], width: int) -> None:
+        self.first, self.second = conv(width, width, 3), conv(width, width, 3)
 
     def __call__(self, maps: Maps) -> Maps:
         return maps + self.second(nnx.relu(self.first(maps)))
@@ -42,7 +45,7 @@ class Backdrop(nnx.Module):
         return self.target[...] * (1 - fade - more_fade) + paint + more_paint
 
 
-class Generator(nnx.Module):
+class ResidualGenerator(nnx.Module):
     """Translates images, from 0 to 1. `source` and `target` are each domain's empty scene."""
 
     def __init__(
@@ -51,15 +54,21 @@ class Generator(nnx.Module):
         patch, widths, edge = settings.patch, settings.widths, settings.edge_kernel
         self.patch = patch
         self.backdrop = Backdrop(source, target, patch, widths[0]) if settings.backdrop else None
-        self.stem = DemodulatedConv(3 * patch**2, widths[0], edge, rngs=rngs)
+        demodulated, spread = settings.family == "sicgan", settings.weight_spread
+        conv = partial(DemodulatedConv if demodulated else NormalizedConv, spread=spread, rngs=rngs)
+        self.stem = conv(3 * patch**2, widths[0], edge)
         levels = list(pairwise(widths))
-        self.down = nnx.List([DemodulatedConv(a, b, 3, scale=0.5, rngs=rngs) for a, b in levels])
-        self.blocks = nnx.List(
-            [ResidualBlock(widths[-1], rngs=rngs) for _ in range(settings.blocks)]
+        self.down = nnx.List([conv(a, b, 3, scale=0.5) for a, b in levels])
+        self.blocks = nnx.List([ResidualBlock(conv, widths[-1]) for _ in range(settings.blocks)])
+        self.up = nnx.List([conv(b, a, 3, scale=2) for a, b in levels[::-1]])
+        self.last = nnx.Conv(
+            widths[0],
+            (6 if settings.backdrop else 3) * patch**2,
+            (edge, edge),
+            padding="SAME" if demodulated else "REFLECT",
+            kernel_init=nnx.initializers.normal(spread or 0.002),
+            rngs=rngs,
         )
-        self.up = nnx.List([DemodulatedConv(b, a, 3, scale=2, rngs=rngs) for a, b in levels[::-1]])
-        outputs, small = (6 if settings.backdrop else 3) * patch**2, nnx.initializers.normal(0.002)
-        self.last = nnx.Conv(widths[0], outputs, (edge, edge), kernel_init=small, rngs=rngs)
 
     def __call__(self, images: Float[Array, "batch height width 3"]) -> Array:
         patches = to_patches(images, self.patch)
@@ -78,3 +87,14 @@ class Generator(nnx.Module):
         if self.backdrop is None:
             return to_pixels(jnp.tanh(layer) / 2 + 0.5, self.patch)
         return to_pixels(self.backdrop.compose(change, layer), self.patch)
+
+
+Generator = ResidualGenerator | UvcganGenerator
+
+
+def new_generator(
+    settings: GeneratorSettings, source: Image, target: Image, *, rngs: nnx.Rngs
+) -> Generator:
+    if settings.family == "uvcgan":
+        return UvcganGenerator(settings, rngs=rngs)
+    return ResidualGenerator(settings, source, target, rngs=rngs)

@@ -1,6 +1,9 @@
 """Network sizes as plain data. Importing this does not start JAX."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Family = Literal["sicgan", "cyclegan", "uvcgan"]
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,31 @@ class AgentSettings:
 
 @dataclass(frozen=True)
 class GeneratorSettings:
-    """A SICGAN generator."""
+    """A translator's generator."""
 
     patch: int = 4
     """Side of the squares of pixels that become one position of the network."""
     widths: tuple[int, ...] = (16,)
     """Channels at each level. Every level after the first halves the resolution."""
     blocks: int = 1
-    """Residual blocks at the deepest level."""
+    """Residual or transformer blocks at the deepest level."""
     edge_kernel: int = 1
     """Kernel size of the first and last convolutions."""
     backdrop: bool = True
     """Learn the still scene as a picture, so that the network has only the arm to draw."""
+    family: Family = "sicgan"
+    """Demodulated convolutions, instance normalization, or a U-Net around a transformer."""
+    heads: int = 6
+    """Attention heads of a transformer block."""
+    weight_spread: float | None = None
+    """Standard deviation of the first weights. None suits it to each layer's width."""
+
+    @property
+    def unit(self) -> int:
+        """An image's side must be a multiple of this."""
+        if self.family == "uvcgan":
+            return 2 ** len(self.widths)
+        return self.patch * 2 ** (len(self.widths) - 1)
 
 
 @dataclass(frozen=True)
@@ -46,4 +62,15 @@ class DiscriminatorSettings:
     widths: tuple[int, ...] = (16, 32)
     """Channels of each 4x4 convolution."""
     first_stride: int = 4
-    """Stride of the first convolution. The others have 2."""
+    """Stride of the first convolution. The middle ones have 2."""
+    last_stride: int = 2
+    """Stride of the last of them."""
+    family: Family = "sicgan"
+    """No normalization, instance normalization, or that with spectral norm and a batch head."""
+    batch_head: Literal["batch-norm", "deviation"] = "batch-norm"
+    """How a batch head compares an image with earlier ones."""
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        count = len(self.widths)
+        return (self.first_stride, *[2] * (count - 2), self.last_stride)[:count]

@@ -40,8 +40,14 @@ if TYPE_CHECKING:
     from sim2real_jax.practice.cell import PracticeCell as PracticeCell
     from sim2real_jax.practice.demo import demo as demo
     from sim2real_jax.practice.server import serve_fake as serve_fake
+    from sim2real_jax.presets import preset as preset
     from sim2real_jax.settings import Settings as Settings
+    from sim2real_jax.translating import Translator as Translator
+    from sim2real_jax.translating import translate as translate
     from train.settings import A2CSettings as A2CSettings
+    from train.settings import CameraGuess as CameraGuess
+    from train.settings import DistillationSettings as DistillationSettings
+    from train.settings import PretrainingSettings as PretrainingSettings
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
@@ -64,7 +70,10 @@ _NAMES = {
     "sim2real_jax.practice.cell": "PracticeCell",
     "sim2real_jax.practice.demo": "demo",
     "sim2real_jax.settings": "Settings",
-    "train.settings": "A2CSettings SicganSettings",
+    "sim2real_jax.presets": "preset",
+    "sim2real_jax.translating": "Translator translate",
+    "train.settings": "A2CSettings CameraGuess DistillationSettings PretrainingSettings "
+    "SicganSettings",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

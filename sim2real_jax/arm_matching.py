@@ -1,4 +1,4 @@
-"""Calibration without markers: handing a capture to the matcher, and judging its answer."""
+"""Calibration without markers: handing a capture to a matcher, and judging its answer."""
 
 from dataclasses import replace
 
@@ -8,11 +8,15 @@ from deploy.capture import Capture
 from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
 from envs_mjx.arm import load_arm
+from envs_mjx.camera import orbit_frame
 from sim2real_jax.progress import stage
 from sim2real_jax.run_world import as_calibration, as_pinhole
+from train import pose_match
 from train.camera_match import PHOTOS, SIZE, CameraMatcher, Match
+from train.settings import CameraGuess
 
-LEAST_EXPLAINED = 0.4
+LEAST_EXPLAINED, LEAST_EXPLAINED_UNPOSED = 0.4, 0.55  # Free poses explain more by chance.
+MOST_UNPOSED = 960  # Finding a pose takes about 0.05 s.
 NO_MATCH = (
     "The simulated arm does not match the photos from any camera position. Check --robot, that "
     "each row of joints.csv belongs to its photo, and that the arm is in view."
@@ -22,7 +26,7 @@ NO_MATCH = (
 def match_arm(capture: Capture, mjcf: str, *, diagnose: bool = False) -> tuple[Calibration, Match]:
     rows = capture.sample(PHOTOS)
     unplaced = Calibration(capture.intrinsics, np.zeros(3), np.eye(3))
-    lens = as_pinhole(unplaced, capture.intrinsics.for_policy(SIZE))
+    lens = as_pinhole(unplaced, SIZE)
     with stage("Matching the simulated arm to the photos"):
         joints, previous = capture.joints[rows], capture.joints[np.maximum(rows - 1, 0)]
         matcher = CameraMatcher(load_arm(mjcf), lens, capture.photos(SIZE, rows), joints, previous)
@@ -35,3 +39,34 @@ def camera_from_arm(capture: Capture, mjcf: str) -> Calibration:
     if not match.explained >= LEAST_EXPLAINED:
         raise Sim2RealError(f"{NO_MATCH} `sim2real inspect` says more.")
     return camera
+
+
+def guessed_camera(capture: Capture, mjcf: str, guess: CameraGuess) -> Calibration:
+    side = load_arm(mjcf).workspace.camera_side_degrees + (guess.turn or 0)
+    outward, rotation = orbit_frame(side, guess.elevation)
+    return Calibration(capture.intrinsics, guess.distance * outward, rotation)
+
+
+def match_poses(
+    capture: Capture, mjcf: str, guess: CameraGuess, known: Calibration | None
+) -> tuple[Calibration, pose_match.PoseMatch]:
+    """For photos with no joint angles. The match's rows are those of the capture."""
+    rows = capture.sample(min(len(capture.files), MOST_UNPOSED))
+    start = known or guessed_camera(capture, mjcf, guess)
+    with stage("Finding the arm's pose in each photo"):
+        camera, photos = as_pinhole(start, pose_match.SIZE), capture.photos(pose_match.SIZE, rows)
+        matcher = pose_match.PoseMatcher(load_arm(mjcf), camera, photos)
+        match = matcher.find(knows_pose=known is not None)
+    if not match.explained >= LEAST_EXPLAINED_UNPOSED:
+        raise Sim2RealError(
+            "The simulated arm does not match the photos. Check --robot, and that the camera was "
+            "fixed with the whole arm in view. Or give a better guess with --camera.elevation, "
+            "--camera.distance and --camera.field-of-view."
+        )
+    match = replace(match, rows=rows[match.rows])
+    if known:
+        return known, match
+    (x, y, _), (x0, y0, _) = np.asarray(match.camera.position), start.position
+    as_guessed = float(np.angle(complex(x0, y0) / complex(x, y)))
+    match = match.turned(match.turn if guess.turn is None else as_guessed)
+    return replace(as_calibration(match.camera), intrinsics=capture.intrinsics), match

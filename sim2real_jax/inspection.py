@@ -15,12 +15,15 @@ from deploy.overlay import arm_mask
 from envs_mjx.settings import Randomization, TaskSettings
 from envs_mjx.workspace import Workspace
 from sim2real_jax.robots import robot_model
+from sim2real_jax.settings import Settings
 from sim2real_jax.view_check import check_view
+from train.settings import CameraGuess
 
 SIZE, OVERLAY_SIZE, OVERLAY_GRID, SEARCHED_PHOTOS = 128, 320, (2, 4), 64
 LARGEST_DISAGREEMENT = 0.015  # Metres, at the arm, between the markers' camera and the arm's.
 LARGEST_OFFSET, LARGEST_LAG = np.radians(5), 0.12
 LARGEST_ZOOM_BY_MARKERS, LARGEST_ZOOM_BY_ARM = 0.04, 0.2
+GUESS = CameraGuess()
 LAGGING = "Photos lag their angles by {}. Let the arm settle, and drop old frames, before each."
 
 
@@ -29,35 +32,46 @@ class Inspection:
     photos: int
     joints_mean: list[float]  # Radians.
     camera_position: list[float]  # Metres, in the base frame.
-    camera_from: str  # "markers" or "arm".
+    camera_from: str  # "markers", "arm", or "photos" when their poses were estimated too.
     arm_match: float  # Share of the photos' variation that the simulated arm explains.
     findings: dict[str, str]  # By kind. Empty when nothing is off.
     overlay: Path
 
 
-def inspect(capture: Path | str, *, robot: str, out: Path | str | None = None) -> Inspection:
+def inspect(
+    capture: Path | str, *, robot: str, out: Path | str | None = None, camera: CameraGuess = GUESS
+) -> Inspection:
     """Check a capture, and save the simulated arm's outline over some of its photos."""
     folder, mjcf = Path(capture), robot_model(robot)
     overlay = Path(out or f"{folder.resolve().name}-overlay.png")
     if overlay.suffix.lower() not in (".png", ".jpg", ".jpeg") or (out and overlay.exists()):
         raise Sim2RealError(f"Cannot save the overlay as {overlay}. Name a new .png or .jpg file.")
+    Settings(camera=camera).check()
     model = ArmModel(mjcf)
-    opened = open_capture(folder, model.low, model.high)
+    opened = open_capture(folder, model.low, model.high, camera.field_of_view)
     opened.photos(16)  # Any unreadable one is an error.
+    count, source = len(opened.files), "arm" if opened.has_joints else "photos"
     by_markers, findings = _from_markers(opened) if opened.has_markers else (None, {})
-    by_arm, explained, of_arm = _from_arm(opened, mjcf, model, by_markers)
-    findings, camera = of_arm | findings, by_markers or by_arm
+    if opened.has_joints:
+        by_arm, explained, of_arm = _from_arm(opened, mjcf, model, by_markers)
+        findings = of_arm | findings
+    else:
+        from sim2real_jax.arm_matching import match_poses
+
+        by_arm, match = match_poses(opened, mjcf, camera, by_markers)
+        opened, explained = replace(opened.only(match.rows), joints=match.joints), match.explained
+    found = by_markers or by_arm
     try:
-        findings |= {"workspace": warning} if (warning := check_view(camera, model)) else {}
+        findings |= {"workspace": warning} if (warning := check_view(found, model)) else {}
     except Sim2RealError as error:
         findings["workspace"] = str(error)
-    findings |= _left_target(opened, by_arm if "camera" in findings else camera, model)
-    write_photo(overlay, _overlay(opened, camera, model))
+    findings |= _left_target(opened, by_arm if "camera" in findings else found, model)
+    write_photo(overlay, _overlay(opened, found, model))
     return Inspection(
-        photos=len(opened.files),
+        photos=count,
         joints_mean=opened.joints.mean(0).tolist(),
-        camera_position=camera.position.tolist(),
-        camera_from="markers" if by_markers else "arm",
+        camera_position=found.position.tolist(),
+        camera_from="markers" if by_markers else source,
         arm_match=round(explained, 3),
         findings=findings,
         overlay=overlay,

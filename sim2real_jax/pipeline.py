@@ -1,33 +1,27 @@
 """The verbs. Each checks its input before it starts JAX, and skips stages that a run has done."""
 
-import hashlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from deploy.arm_model import ArmModel
-from deploy.capture import open_capture
 from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
-from deploy.markers import locate_camera
 from deploy.optics import Calibration
 from deploy.safety_settings import merged
-from deploy.view_reference import SIZE as REFERENCE_SIZE
-from deploy.view_reference import make_reference
+from sim2real_jax.cell_stage import Cell, begin_in_cell
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.progress import say, stage
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, flatten, from_json
-from sim2real_jax.view_check import check_view
+from sim2real_jax.settings import Settings, check_range, first_difference, from_json
 from train.scores import Evaluation
+from train.settings import CameraGuess
 
 DEFAULTS = Settings()
 EVALUATION_SEED = 803
-REFERENCE_PHOTOS = 64
 TRUSTED_SHARE = 0.9
-TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan")
+TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
+TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
 
 
 @dataclass(frozen=True)
@@ -37,23 +31,20 @@ class Result:
     steps_per_second: float
 
 
-@dataclass(frozen=True)
-class _Cell:
-    photos: np.ndarray
-    joints: np.ndarray
-    camera: Calibration
-
-
-def calibrate(capture: Path | str, *, robot: str, out: Path | str) -> Calibration:
+def calibrate(
+    capture: Path | str, *, robot: str, out: Path | str, camera: CameraGuess = DEFAULTS.camera
+) -> Calibration:
     """Find the camera from a capture's markers, or without them from the arm itself."""
-    return _begin_in_cell(Path(capture), robot, Path(out), DEFAULTS)[1].camera
+    settings = Settings(camera=camera)
+    settings.check()
+    return begin_in_cell(Path(capture), robot, Path(out), settings)[1].camera
 
 
 def fit(capture: Path | str, *, robot: str, out: Path | str, settings: Settings = DEFAULTS) -> Path:
     """Fit the translator to a capture. Returns a sheet of samples to look at."""
     settings.check()
-    run, cell = _begin_in_cell(Path(capture), robot, Path(out), settings)
-    _ensure_translator(run, cell, settings)
+    run, cell = begin_in_cell(Path(capture), robot, Path(out), settings)
+    _ensure_translator(run, cell, cell.suited(settings))
     return run.path / "translator.png"
 
 
@@ -67,12 +58,15 @@ def train(
         missing = "" if (out / "policy.onnx").exists() else f", or run `sim2real export {out}`"
         raise Sim2RealError(f"{out} already holds a trained policy. Choose a new --out{missing}.")
     if capture is None:
+        if settings.real_to_sim:
+            raise Sim2RealError("real_to_sim needs photos of the cell. Give --capture.")
         run = RunFolder(out, robot, robot_model(robot), None)
         run.claim()
     else:
-        run, cell = _begin_in_cell(Path(capture), robot, out, settings)
+        run, cell = begin_in_cell(Path(capture), robot, out, settings)
+        settings = cell.suited(settings)
         if settings.translate:
-            _ensure_translator(run, cell, settings)
+            settings = _ensure_translator(run, cell, settings)
 
     from sim2real_jax import agent_stage
 
@@ -94,7 +88,8 @@ def transfer(
 
 def evaluate(run: Path | str, *, episodes: int = 1000, seed: int = EVALUATION_SEED) -> Evaluation:
     """Score a run's policy in simulation, on the kind of frames that it was trained on."""
-    Settings(evaluation_episodes=episodes, seed=seed).check()
+    check_range("episodes", episodes)
+    check_range("seed", seed)
     folder = RunFolder.open(Path(run))
 
     from sim2real_jax import agent_stage
@@ -112,44 +107,6 @@ def export(run: Path | str, *, out: Path | str | None = None) -> Path:
         return file
 
 
-def _begin_in_cell(
-    folder: Path, robot: str, out: Path, settings: Settings
-) -> tuple[RunFolder, _Cell]:
-    mjcf = robot_model(robot)
-    model = ArmModel(mjcf)
-    capture, notes = open_capture(folder, model.low, model.high), CaptureNotes.read(folder)
-    if notes.robot not in (None, robot):
-        raise Sim2RealError(f"{folder} is a capture of the {notes.robot}. Check --robot.")
-    camera = locate_camera(capture) if capture.has_markers else None
-    photos = capture.photos(settings.image_size)
-
-    markers = capture.markers() if camera else None
-    digest = hashlib.sha256(repr((capture.intrinsics, markers, notes)).encode())
-    digest.update(capture.joints.tobytes())
-    for file in [*([folder / "markers.jpg"] if camera else []), *capture.files]:
-        digest.update(file.read_bytes())
-    run = RunFolder(out, robot, mjcf, digest.hexdigest())
-    run.refuse_others()
-    if run.has("calibration"):
-        with run.record("calibration") as record:
-            camera = Calibration.from_json(record)
-    else:
-        if camera is None:
-            from sim2real_jax.arm_matching import camera_from_arm
-
-            camera = camera_from_arm(capture, mjcf)
-        if warning := check_view(camera, model):
-            say(warning)
-        run.claim()
-        reference = make_reference(capture.photos(REFERENCE_SIZE, capture.sample(REFERENCE_PHOTOS)))
-        extras = {"camera_settings": notes.camera_settings, "view_reference": reference}
-        run.write("calibration", camera.to_json() | extras)
-    x, y, z = camera.position
-    source = f"{len(camera.markers)} markers" if camera.markers else "the arm"
-    say(f"{len(photos)} photos. By {source}, the camera is at ({x:.3f}, {y:.3f}, {z:.3f}) m.")
-    return run, _Cell(photos, capture.joints, camera)
-
-
 def _with_keep_out(settings: Settings, robot: str, capture: Path | str | None) -> Settings:
     """Training keeps out of the boxes that the capture was taken with, too."""
     noted = () if capture is None else CaptureNotes.read(Path(capture)).keep_out
@@ -160,18 +117,55 @@ def _with_keep_out(settings: Settings, robot: str, capture: Path | str | None) -
     return replace(settings, task=replace(settings.task, keep_out=boxes))
 
 
-def _ensure_translator(run: RunFolder, cell: _Cell, settings: Settings) -> None:
-    if not run.has("translator"):
+def _ensure_translator(run: RunFolder, cell: Cell, settings: Settings) -> Settings:
+    """Returns the settings, with the choice made of whether to distil."""
+    names = TRANSLATOR_SETTINGS + TARGET_SETTINGS * settings.real_to_sim
+    for name in ("translator", "unfinished/translator", "unfinished/pretraining"):
+        _refuse_other_settings(run, name, settings, names)
+    if run.has("translator"):
+        say(f"Using the translator already in {run.path}.")
+    else:
         from sim2real_jax.translator_stage import fit_translator
 
-        fit_translator(run, cell.photos, cell.joints, settings)
+        fit_translator(run, cell, settings)
+    _refuse_fault(run, "translator", settings)
+
+    from sim2real_jax import distil_stage
+
+    wanted = distil_stage.is_wanted(run, settings)
+    if wanted:
+        for name in ("distilled", "unfinished/distilled"):
+            _refuse_other_settings(run, name, settings, ("distil.frames", "distil.updates"))
+        if not run.has("distilled"):
+            distil_stage.distil(run, settings)
+        _refuse_fault(run, "distilled", settings)
+    return replace(settings, distil=replace(settings.distil, when="always" if wanted else "never"))
+
+
+def _refuse_other_settings(
+    run: RunFolder, name: str, settings: Settings, names: tuple[str, ...]
+) -> None:
+    if not run.has(name):
         return
-    with run.record("translator") as record:
-        fitted = dict(flatten(asdict(from_json(Settings, record["settings"]))))
-    for name, value in flatten(asdict(settings)):
-        if name.startswith(TRANSLATOR_SETTINGS) and fitted[name] != value:
-            raise Sim2RealError(
-                f"The translator in {run.path} was fitted with {name} {fitted[name]}, not {value}. "
-                "Give the same settings, or choose a new --out."
-            )
-    say(f"Using the translator already in {run.path}.")
+    with run.record(name) as record:
+        difference = first_difference(from_json(Settings, record["settings"]), settings, names)
+    if difference:
+        raise Sim2RealError(
+            f"The translator in {run.path} was fitted with {difference}. "
+            "Give the same settings, or choose a new --out."
+        )
+
+
+def _refuse_fault(run: RunFolder, name: str, settings: Settings) -> None:
+    with run.record(name) as record:
+        fault = record.get("fault")
+    if fault is None:
+        return
+    which = "translator" if name == "translator" else "distilled generator"
+    message = f"The {which} {fault}. See {run.path / name}.png."
+    if settings.check_translator:
+        raise Sim2RealError(
+            f"{message} Check the capture with `sim2real inspect`, or fit into a new --out "
+            "with more updates or another --seed."
+        )
+    say(message)

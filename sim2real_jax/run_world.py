@@ -11,9 +11,10 @@ from envs_mjx.arm import load_arm
 from envs_mjx.camera import Pinhole
 from envs_mjx.reach import Reach
 from envs_mjx.scene import Scene, plain_scene, published_camera
-from nets.generator import Generator
+from nets.generator import Generator, new_generator
+from nets.settings import GeneratorSettings
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, from_json
 from train.checkpoint import Network, load_network
 from train.devices import use_every_core
 from train.rollout import World
@@ -21,10 +22,12 @@ from train.rollout import World
 use_every_core()
 
 
-def as_pinhole(camera: Calibration, lens: Intrinsics) -> Pinhole:
+def as_pinhole(camera: Calibration, size: int) -> Pinhole:
+    """For the frame's centre square at this size."""
+    lens = camera.intrinsics.for_policy(size)
     parts = (camera.position, camera.rotation, [lens.fx, lens.fy], [lens.cx, lens.cy])
     position, rotation, focal, centre = (jnp.asarray(np.array(part, np.float32)) for part in parts)
-    return Pinhole(position, rotation, focal, centre, lens.width, lens.height)
+    return Pinhole(position, rotation, focal, centre, size, size)
 
 
 def as_calibration(camera: Pinhole) -> Calibration:
@@ -39,25 +42,38 @@ def run_camera(run: RunFolder) -> Calibration:
         return Calibration.from_json(record)
 
 
-def run_scene(run: RunFolder, settings: Settings) -> Scene:
-    camera = run_camera(run)
-    pinhole = as_pinhole(camera, camera.intrinsics.for_policy(settings.image_size))
-    size = settings.task.target_size
-    return plain_scene(load_arm(run.mjcf), pinhole, shadows=settings.shadows, target_size=size)
+def run_scene(run: RunFolder, settings: Settings, size: int) -> Scene:
+    """Under the cell's light, once a translator has found it."""
+    pinhole, target = as_pinhole(run_camera(run), size), settings.task.target_size
+    scene = plain_scene(load_arm(run.mjcf), pinhole, shadows=settings.shadows, target_size=target)
+    if not (settings.translate and run.has("translator")):
+        return scene
+    with run.record("translator") as record:
+        light, shadow = (jnp.asarray(np.float32(record[name])) for name in ("light", "shadow"))
+    return scene.replace(light=light, shadow=shadow)
 
 
 def run_world(run: RunFolder, settings: Settings) -> World:
-    scene, generator = run_scene(run, settings), None
-    if run.capture_digest is not None and settings.translate:
-        with run.record("translator") as record:
-            light, shadow = (jnp.asarray(np.float32(record[name])) for name in ("light", "shadow"))
-        scene = scene.replace(light=light, shadow=shadow)
-        sizes = settings.sicgan.generator
-        like = jax.eval_shape(
-            lambda still: Generator(sizes, still, still, rngs=nnx.Rngs(0)), scene.backdrop
-        )
-        generator = restore(run, "translator", like)
-    return World(Reach(scene.arm, settings.task), scene, settings.randomization, generator)
+    scene = run_scene(run, settings, settings.image_size)
+    world = World(Reach(scene.arm, settings.task), scene, settings.randomization)
+    if run.capture_digest is None or settings.real_to_sim or not settings.translate:
+        return world
+    name = "distilled" if settings.distil.when == "always" else "translator"
+    generator, size = run_generator(run, name)
+    fine = None if size == settings.image_size else run_scene(run, settings, size)
+    return world.replace(generator=generator, fine=fine)
+
+
+def run_generator(run: RunFolder, name: str) -> tuple[Generator, int]:
+    """`translator`, `translator_back` or `distilled`, and the side of its images."""
+    with run.record(name.removesuffix("_back")) as record:
+        settings = from_json(Settings, record["settings"])
+    sizes, side = settings.sicgan.generator, settings.translator_size
+    if name == "distilled":
+        sizes, side = GeneratorSettings(), settings.image_size
+    still = jax.ShapeDtypeStruct((side, side, 3), jnp.float32)
+    like = jax.eval_shape(lambda still: new_generator(sizes, still, still, rngs=nnx.Rngs(0)), still)
+    return restore(run, name, like), side
 
 
 def restore(run: RunFolder, stage: str, like: Network) -> Network:

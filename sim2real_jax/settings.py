@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, is_dataclass
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import tyro
 
 from deploy.errors import Sim2RealError
 from envs_mjx.settings import Randomization, TaskSettings
 from nets.settings import AgentSettings
-from train.settings import A2CSettings, SicganSettings
+from train.settings import A2CSettings, CameraGuess, DistillationSettings, SicganSettings
 
 Tree = TypeVar("Tree")
 
@@ -28,12 +28,24 @@ RANGES = {
     "absent_share": (0, 0.5),
     "held_out_share": (0.05, 0.5),
     "environments": (1, 65_536),
+    "pretraining.updates": (0, 10**7),
+    "frames": (100, 20_000),
+    "turn": (-180, 180),
+    "turn_spread": (0, 90),
+    "elevation": (5, 85),
+    "distance": (0.3, 5),
+    "field_of_view": (10, 120),
+    "pool": (0, 1000),
+    "weight_spread": (1e-4, 1),
+    **dict.fromkeys(["betas", "discriminator_betas", "average_decay"], (0, 0.999999)),
     **dict.fromkeys(["discount", "trace_decay", "start_spread", "target_colour"], (0, 1)),
     **dict.fromkeys(["learning_rate", "discriminator_rate"], (1e-8, 1)),
     **dict.fromkeys(["horizon", "hold_steps", "rollout_steps", "batch"], (1, 1000)),
-    **dict.fromkeys(["updates", "evaluation_episodes"], (1, 10**7)),
+    **dict.fromkeys(["updates", "episodes", "evaluation_episodes"], (1, 10**7)),
     **dict.fromkeys(["first_filters", "second_filters", "dense_width", "memory_width"], (1, 4096)),
-    **dict.fromkeys(["widths", "patch", "edge_kernel", "first_stride"], (1, 1024)),
+    **dict.fromkeys(
+        ["widths", "patch", "edge_kernel", "first_stride", "last_stride", "heads"], (1, 1024)
+    ),
 }
 
 
@@ -51,6 +63,10 @@ class Settings:
     """Draw shadows on the table."""
     translate: bool = True
     """Pass frames through the translator. Without it, a capture gives only its camera."""
+    real_to_sim: bool = False
+    """Train on plain frames, and put a translator from the camera's frames in the policy file."""
+    check_translator: bool = True
+    """Refuse to train a policy on a translator that has failed its checks."""
     evaluation_episodes: int = 400
     """Simulated episodes that score the finished policy."""
     task: Annotated[TaskSettings, tyro.conf.arg(name="")] = field(default_factory=TaskSettings)
@@ -58,19 +74,23 @@ class Settings:
     agent: AgentSettings = field(default_factory=AgentSettings)
     a2c: A2CSettings = field(default_factory=A2CSettings)
     sicgan: SicganSettings = field(default_factory=SicganSettings)
+    distil: DistillationSettings = field(default_factory=DistillationSettings)
+    camera: CameraGuess = field(default_factory=CameraGuess)
+
+    @property
+    def translator_size(self) -> int:
+        return self.sicgan.image_size or self.image_size
 
     def check(self) -> None:
         for name, value in flatten(asdict(self)):
-            if name == "task.keep_out":
-                continue  # The arm's model checks these as it builds them.
-            low, high = RANGES.get(name.rpartition(".")[2], (0, 10**6))
-            numbers = value if isinstance(value, tuple | list) else [value]
-            if not numbers or not all(low <= number <= high for number in numbers):
-                raise Sim2RealError(f"{name} is {value}. Give it from {low:g} to {high:g}.")
-        generator, task = self.sicgan.generator, self.task
-        unit = math.lcm(4, generator.patch * 2 ** (len(generator.widths) - 1))
-        if self.image_size % unit:
-            raise Sim2RealError(f"image_size is {self.image_size}. Give a multiple of {unit}.")
+            # The arm's model checks the boxes as it builds them.
+            if name != "task.keep_out" and not isinstance(value, str | None):
+                check_range(name, value)
+        _check_choices(self)
+        self._check_translator()
+        task = self.task
+        if self.image_size % 4:
+            raise Sim2RealError(f"image_size is {self.image_size}. Give a multiple of 4.")
         if len(task.action_levels) < 2 or list(task.action_levels) != sorted(
             set(task.action_levels)
         ):
@@ -79,6 +99,48 @@ class Settings:
             raise Sim2RealError(
                 "Episodes would end before arrival. Set hold_steps over settle_steps."
             )
+
+    def _check_translator(self) -> None:
+        sicgan, generator, side = self.sicgan, self.sicgan.generator, self.translator_size
+        if side % generator.unit:
+            raise Sim2RealError(f"image_size is {side}. Give a multiple of {generator.unit}.")
+        if side < 4 * math.prod(sicgan.discriminator.strides):
+            raise Sim2RealError(
+                f"The discriminator is too deep for {side} pixels. Give it fewer widths, "
+                "or raise sicgan.image_size."
+            )
+        if generator.family == "uvcgan" and generator.widths[-1] % generator.heads:
+            raise Sim2RealError("Give sicgan.generator.heads that divide the last of its widths.")
+        if not (sicgan.adversarial_weight or sicgan.paired_weight):
+            raise Sim2RealError("Give sicgan.adversarial_weight or paired_weight above 0.")
+        if self.real_to_sim and not self.translate:
+            raise Sim2RealError("real_to_sim needs a translator. Leave out --no-translate.")
+
+
+def check_range(name: str, value: Any) -> None:
+    group_and_name, bare = ".".join(name.split(".")[-2:]), name.rpartition(".")[2]
+    low, high = RANGES.get(group_and_name, RANGES.get(bare, (0, 10**6)))
+    numbers = value if isinstance(value, tuple | list) else [value]
+    if not numbers or not all(low <= number <= high for number in numbers):
+        raise Sim2RealError(f"{name} is {value}. Give it from {low:g} to {high:g}.")
+
+
+def _check_choices(group: Any, prefix: str = "") -> None:
+    for name, hint in get_type_hints(type(group)).items():
+        value = getattr(group, name)
+        if is_dataclass(value):
+            _check_choices(value, f"{prefix}{name}.")
+        elif get_origin(hint) is Literal and value not in get_args(hint):
+            raise Sim2RealError(f"{prefix}{name} is {value!r}. Choose {', '.join(get_args(hint))}.")
+
+
+def first_difference(old: Any, new: Any, names: tuple[str, ...] = ("",)) -> str | None:
+    """In words, among those settings whose names start with one of these."""
+    before = dict(flatten(asdict(old)))
+    for name, value in flatten(asdict(new)):
+        if name.startswith(names) and before[name] != value:
+            return f"{name} {before[name]}, not {value}"
+    return None
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,51 +1,94 @@
-"""The stage that fits a run's translator and stores it."""
+"""The stage that fits a run's translator, judges it and stores it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 
 import jax
 import numpy as np
 
-from deploy.capture import write_photo
 from deploy.errors import Sim2RealError
+from envs_mjx.reach import Reach
 from nets.generator import Generator
-from sim2real_jax.pictures import zoomed
-from sim2real_jax.progress import say, stage
+from sim2real_jax.cell_stage import Cell
+from sim2real_jax.fitting import Fitting, Row, tidy
+from sim2real_jax.progress import say
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_scene
 from sim2real_jax.settings import Settings
+from sim2real_jax.translator_report import Report
+from train.batches import Showing, inpainting
 from train.checkpoint import save_network
 from train.pairs import pair_up
-from train.sicgan import fit_sicgan
+from train.poses import random_poses
+from train.rollout import World
+from train.sicgan import Fit, FitState, pretraining
+from train.translator_check import HeldOut
 
 MOST_PAIRS = 4000  # More would only cost memory: the default fit draws 6,400 times in all.
-MOST_MEASURED, SHEET_COLUMNS, SHEET_ZOOM = 64, 8, 3
+FEWEST_HELD_OUT, MOST_MEASURED, VALIDATED = 2, 64, 32
 
 
-def fit_translator(
-    run: RunFolder, photos: np.ndarray, joints: np.ndarray, settings: Settings
-) -> None:
-    sicgan = settings.sicgan
-    order = np.random.default_rng(settings.seed).permutation(len(photos))[:MOST_PAIRS]
-    held_out = round(sicgan.held_out_share * len(order))
-    with stage("Fitting the translator", sicgan.updates) as advance:
-        scene, pairs = pair_up(run_scene(run, settings), photos[order], joints[order])
-        rows = np.arange(held_out, len(order))
-        fitting = fit_sicgan(sicgan, pairs, scene.backdrop, rows, settings.seed)
-        for done, (generators, losses) in enumerate(fitting, 1):
-            if not np.isfinite(paired := float(losses.paired)):
-                raise Sim2RealError("The translator diverged. Lower --sicgan.learning-rate.")
-            advance(done, f"Paired loss {paired:.4f}")
-            generator = generators.real
+def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
+    showing = _showing(run, cell, settings)
+    pairs, sicgan = showing.pairs, settings.sicgan
+    if not pairs.posed:
+        if not sicgan.adversarial_weight:
+            raise Sim2RealError("Unpaired photos need a sicgan.adversarial_weight above 0.")
+        sicgan = replace(sicgan, paired_weight=0.0)
+    count = max(round(sicgan.held_out_share * len(pairs.photos)), FEWEST_HELD_OUT)
+    held_out, rows = np.split(np.arange(len(pairs.photos)), [count])
+    first = _pretrain(run, showing, rows, settings) if sicgan.pretraining.updates else None
 
-        shown = slice(min(held_out, MOST_MEASURED))
-        plain, real = pairs.plain[shown], pairs.photos[shown]
-        translated = np.asarray(jax.jit(Generator.__call__)(generator, plain))
-        save_network(run.path / "translator", generator)
+    batches = partial(
+        showing.batches, size=sicgan.batch, seed=settings.seed, paired=sicgan.paired_weight > 0
+    )
+    fit = Fit(sicgan)
+    state = fit.start(pairs.scene.backdrop, pairs.empty_cell, settings.seed, first)
+    fitting = Fitting(run, "translator", settings, fit)
+    judged = HeldOut(showing, held_out[:MOST_MEASURED])
+    validation = [*map(batches(held_out), range(-(-min(count, VALIDATED) // sicgan.batch)))]
+    report = Report(run.path, "translator")
 
-    sheet = np.vstack([np.hstack(list(row[:SHEET_COLUMNS])) for row in (plain, translated, real)])
-    write_photo(run.path / "translator.png", zoomed(sheet, SHEET_ZOOM))
-    before, after = (float(np.abs(images - real).mean()) for images in (plain, translated))
-    light = {"light": scene.light.tolist(), "shadow": float(scene.shadow)}
-    errors = {"plain_error": before, "translated_error": after}
-    run.write("translator", light | errors | {"settings": asdict(settings)})
-    say(f"Mean pixel error on held-out photos: {before:.3f} plain, {after:.3f} translated.")
+    def check(state: FitState, rows: list[Row]) -> tuple[bool, float]:
+        losses = jax.device_get([fit.losses(state, batch) for batch in validation])
+        for name in losses[0]:
+            rows[-1][f"validation_{name}"] = float(np.mean([each[name] for each in losses]))
+        return report.add(rows, judged.trying(state.generators))
+
+    best, progress = fitting.finish("Fitting the translator", state, batches(rows), check)
+    save_network(run.path / "translator", best.real)
+    save_network(run.path / "translator_back", best.plain)
+    figures = report.finish(progress.rows, judged.trying(best))
+    light = {"light": pairs.scene.light.tolist(), "shadow": float(pairs.scene.shadow)}
+    kept = {"update": progress.best_update, "settings": asdict(settings)}
+    run.write("translator", light | figures | kept)
+    tidy(run)
+    say(
+        f"On held-out photos, the histograms are {figures['plain_histogram_distance']:.4f} apart "
+        f"before translation and {figures['histogram_distance']:.4f} after. "
+        f"The arm moves {figures['arm_shift_px']:.2f} px."
+    )
+
+
+def _showing(run: RunFolder, cell: Cell, settings: Settings) -> Showing:
+    capture, side = cell.capture, settings.translator_size
+    order = np.random.default_rng(settings.seed).permutation(len(capture.files))[:MOST_PAIRS]
+    scene, posed = run_scene(run, settings, side), capture.has_joints
+    joints = capture.joints[order] if posed else random_poses(scene.arm, len(order), settings.seed)
+    pairs = pair_up(scene, capture.photos(side, order), joints, posed, settings.sicgan.batch)
+    world = World(Reach(scene.arm, settings.task), pairs.scene, settings.randomization)
+    return Showing(pairs, world if settings.real_to_sim else None)
+
+
+def _pretrain(run: RunFolder, showing: Showing, rows: np.ndarray, settings: Settings) -> Generator:
+    fit, pairs, seed = (
+        Fit(pretraining(settings.sicgan), both_ways=False),
+        showing.pairs,
+        settings.seed,
+    )
+    state = fit.start(pairs.scene.backdrop, pairs.empty_cell, seed)
+    batches = inpainting(showing.batches(rows, fit.settings.batch, seed, paired=True), seed)
+    fitting = Fitting(run, "pretraining", settings, fit)
+    best, progress = fitting.finish("Pretraining the generators", state, batches, None)
+    Report(run.path, "pretraining").write_curves(progress.rows, plot=True)
+    return jax.device_get(best.real)

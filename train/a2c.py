@@ -34,12 +34,10 @@ class Metrics(struct.PyTreeNode):
 
 
 def new_agent(world: World, settings: AgentSettings, key: Array) -> Agent:
-    task, empty_scene = world.task, world.scene.backdrop
-    if world.generator is not None:
-        empty_scene = world.generator(empty_scene[None])[0]
+    task = world.task
     return Agent(
         settings,
-        empty_scene,
+        world.empty_scene(),
         joints=task.arm.joint_count,
         levels=len(world.levels),
         geometry=task.geometry_size,

@@ -5,18 +5,18 @@ import numpy as np
 
 from envs_mjx.arm import Capsules
 from envs_mjx.camera import Pinhole, orbit_frame
+from train.photo_model import changes
 
 # Turn and elevation in degrees, distance, and the aim's offset to the right and upwards.
 MIDDLE, SPREAD = np.array([0.0, 35, 1.9, 0, 0.1]), np.array([30.0, 12, 0.45, 0.25, 0.2])
 TRIES, KEPT, BLURS = 400, 30, (5, 5, 4, 4, 3, 3, 2, 2, 2, 1, 1, 1)
-CLEAR_CHANGE = 0.15
 
 
 def rough_camera(
     lens: Pinhole, side_degrees: float, shapes: Capsules, photos: np.ndarray
 ) -> Pinhole:
     """`lens` with the level pose that best lays the shapes over what changes between the photos."""
-    changed = np.minimum(np.abs(photos - np.median(photos, 0)).max(-1) / CLEAR_CHANGE, 1)
+    changed = changes(photos)
     # Less its mean, so that sitting where the arm often is earns nothing.
     evidence = changed - changed.mean(0)
     start, end = np.asarray(shapes.start), np.asarray(shapes.end)

@@ -1,17 +1,16 @@
 """Orbax checkpoints that hold plain arrays, so that they load on any device."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from flax import nnx
 
-Network = TypeVar("Network", bound=nnx.Module)
+Network = TypeVar("Network")
 
 
-def save_network(folder: Path, network: nnx.Module) -> None:
+def save_network(folder: Path, network: Any) -> None:
     arrays = dict(zip(_names(network), map(np.asarray, jax.tree.leaves(network)), strict=True))
     with ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(folder.absolute(), arrays, force=True)
@@ -29,7 +28,8 @@ def load_network(folder: Path, like: Network) -> Network:
     return jax.tree.unflatten(structure, [jax.numpy.asarray(arrays[name]) for name in names])
 
 
-def _names(network: nnx.Module) -> list[str]:
-    """Attribute paths such as `first-kernel`, less the last part, which is Flax's own."""
-    paths = [path for path, _ in jax.tree.leaves_with_path(network)]
-    return [jax.tree_util.keystr(path[:-1], simple=True, separator="-") for path in paths]
+def _names(tree: Any) -> list[str]:
+    """Attribute paths such as `first-kernel`, less the part that Flax adds to its own."""
+    paths = [path for path, _ in jax.tree.leaves_with_path(tree)]
+    names = (jax.tree_util.keystr(path, simple=True, separator="-") for path in paths)
+    return [name.removesuffix("-value") for name in names]

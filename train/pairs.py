@@ -1,86 +1,68 @@
-"""Pairing each photo with the simulator's drawing of the same pose, under a matching light."""
+"""Photos beside the simulator's drawings of the same poses, under a matching light."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from envs_mjx.arm import Capsules
-from envs_mjx.render import ground_shadow, render
-from envs_mjx.scene import LOWEST_LIGHT_DEGREES, Scene
+from envs_mjx.render import Frame, render
+from envs_mjx.scene import Scene
+from train.light_match import match_light, without_arm
+from train.photo_model import exposures
 
-CHUNK = 64  # Photos drawn at once, and the number that the light is matched on.
-LIGHT_GRID = 13
-SHADOW_RANGE = (0.05, 0.6)
+SAMPLE = 64  # Photos that the light and the empty cell are found from.
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Images from 0 to 1, kept off the device."""
+    """Drawings are made as they are needed, `chunk` at a time, so that they compile once."""
 
-    plain: np.ndarray
-    photos: np.ndarray  # Evened out to one exposure.
-    empty_cell: np.ndarray  # The photos with the arm taken out.
+    scene: Scene
+    joints: np.ndarray
+    photos: np.ndarray  # uint8
+    exposure: np.ndarray
+    empty_cell: np.ndarray  # The photos with the arm taken out, from 0 to 1.
+    posed: bool  # False: the joints are not those of the photos.
+    chunk: int
+
+    def drawn(self, rows: np.ndarray) -> Frame:
+        return in_chunks(lambda joints: draw(self.scene, joints)[1], self.chunk, self.joints[rows])
+
+    def real(self, rows: np.ndarray) -> np.ndarray:
+        """From 0 to 1, evened out to one exposure."""
+        return self.photos[rows] / (255 * self.exposure[rows])
 
 
-def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray) -> tuple[Scene, Pairs]:
-    """The scene under the cell's main light, and its drawings beside the uint8 photos."""
-    real = photos.astype(np.float32) / 255
-    sample = np.linspace(0, len(real) - 1, CHUNK).astype(int)
-    shapes, _, masks = jax.tree.map(np.asarray, _draw(scene, joints[sample]))
-    empty = _without_arm(real[sample], masks)
-    brightness = (real.sum(-1) + 0.01) / (empty.sum(-1) + 0.01)
-    exposure = np.median(brightness, (1, 2), keepdims=True)
-    real /= exposure[..., None]
-
-    scene = match_light(scene, shapes, real[sample], masks)
-    padded = np.resize(joints, (-(-len(joints) // CHUNK), CHUNK, joints.shape[1]))
-    plain = np.concatenate([_draw(scene, chunk)[1] for chunk in padded])[: len(real)]
-    return scene, Pairs(plain, real, _without_arm(real[sample], masks))
+def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray, posed: bool, chunk: int) -> Pairs:
+    """Where the photos' poses are known, the scene is lit as they are."""
+    joints, rows = joints.astype(np.float32), np.linspace(0, len(photos) - 1, SAMPLE).astype(int)
+    shapes, frames = in_chunks(lambda poses: draw(scene, poses), chunk, joints[rows])
+    masks = frames.mask * posed
+    usual = without_arm(photos[rows] / np.float32(255), masks)
+    pieces = np.array_split(photos, len(photos) // SAMPLE + 1)
+    exposure = np.concatenate([exposures(piece / np.float32(255), usual) for piece in pieces])
+    pairs = Pairs(scene, joints, photos, exposure, usual, posed, chunk)
+    real = pairs.real(rows)
+    empty = without_arm(real, masks)
+    lit = match_light(scene, shapes, real, masks, empty) if posed else scene
+    return replace(pairs, scene=lit, empty_cell=empty)
 
 
 @jax.jit
-def _draw(scene: Scene, joints: Array) -> tuple[Capsules, Array, Array]:
+def draw(scene: Scene, joints: Array) -> tuple[Capsules, Frame]:
     shapes = jax.vmap(scene.arm.pose)(joints).shapes
-    frames = jax.vmap(render, (None, 0))(scene, shapes)
-    return shapes, frames.image, frames.mask
+    return shapes, jax.vmap(render, (None, 0))(scene, shapes)
 
 
-def _without_arm(photos: np.ndarray, masks: np.ndarray) -> np.ndarray:
-    """Each pixel's median over the photos in which the arm leaves it free, or else over all."""
-    free = masks == 0
-    hidden = ~free & (free.sum(0) >= 3)
-    return np.nanmedian(np.where(hidden[..., None], np.nan, photos), 0)
-
-
-def match_light(scene: Scene, shapes: Capsules, photos: np.ndarray, masks: np.ndarray) -> Scene:
-    """Search for the light whose shadows best explain where the table darkens."""
-    brightness = (photos.sum(-1) + 0.01) / (_without_arm(photos, masks).sum(-1) + 0.01)
-    darkening, free = np.clip(1 - brightness, -0.5, 0.8), masks == 0
-    reach = 1 / np.tan(np.radians(LOWEST_LIGHT_DEGREES))
-    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, LIGHT_GRID)] * 2), -1).reshape(-1, 2)
-    best = np.zeros(2)
-    for span in (reach, reach / 6):
-        slants = best + span * grid
-        slants *= np.minimum(1, reach / (np.linalg.norm(slants, axis=-1, keepdims=True) + 1e-9))
-        lights = np.pad(slants, ((0, 0), (0, 1)), constant_values=1)
-        lights /= np.linalg.norm(lights, axis=-1, keepdims=True)
-        fits, strengths = map(np.asarray, _shadow_fits(scene, shapes, darkening, free, lights))
-        chosen = fits.argmax()
-        best = slants[chosen]
-    strength = np.clip(strengths[chosen], *SHADOW_RANGE)
-    return scene.replace(light=jnp.asarray(lights[chosen]), shadow=jnp.asarray(strength))
-
-
-@jax.jit
-def _shadow_fits(
-    scene: Scene, shapes: Capsules, darkening: Array, free: Array, lights: Array
-) -> tuple[Array, Array]:
-    def fit(light: Array) -> tuple[Array, Array]:
-        shadows = free * jax.vmap(ground_shadow, (None, 0))(scene.replace(light=light), shapes)
-        overlap, size = jnp.sum(shadows * darkening), jnp.sum(shadows**2) + 1
-        return overlap / jnp.sqrt(size), overlap / size
-
-    return jax.lax.map(fit, lights)
+def in_chunks(function: Callable[..., Any], size: int, *arguments: Any) -> Any:
+    """A batched function over any number of rows, always called with `size`, as NumPy arrays."""
+    count, results = len(jax.tree.leaves(arguments)[0]), []
+    for first in range(0, count, size):
+        rows = np.arange(first, first + size) % count
+        chunk = jax.tree.map(lambda leaf, rows=rows: leaf[rows], arguments)
+        results.append(jax.device_get(function(*chunk)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import choose
+from envs_mjx.arrays import Image, choose, resized
 from envs_mjx.observe import Look, Photos, draw_look, observe
 from envs_mjx.reach import Outcome, Reach, State
 from envs_mjx.scene import Scene
@@ -24,13 +24,20 @@ class World(struct.PyTreeNode):
     scene: Scene
     randomization: Randomization
     generator: Generator | None = None
+    fine: Scene | None = None  # The scene at the generator's size, where that differs.
 
     @property
     def levels(self) -> Float[Array, "levels"]:
         return jnp.asarray(self.task.settings.action_levels)
 
     def observe(self, episodes: "Episodes") -> Photos:
-        return observe(self.scene, self.generator, episodes.states, episodes.looks)
+        return observe(self.scene, self.generator, episodes.states, episodes.looks, self.fine)
+
+    def empty_scene(self) -> Image:
+        if self.generator is None:
+            return self.scene.backdrop
+        translated = self.generator((self.fine or self.scene).backdrop[None])
+        return resized(translated, self.scene.camera.width)[0]
 
 
 class Episodes(struct.PyTreeNode):

@@ -1,7 +1,9 @@
-"""The learning-rate schedule that both learners use."""
+"""Learning-rate schedules."""
 
 import jax.numpy as jnp
 import optax
+
+CYCLES, CYCLE_FLOOR = 5, 1e-5
 
 
 def falling_rate(peak: float, updates: int) -> optax.Schedule:
@@ -9,3 +11,14 @@ def falling_rate(peak: float, updates: int) -> optax.Schedule:
     return lambda count: (
         peak * jnp.clip(jnp.minimum((count + 1) / 20, (updates - count) / (0.6 * updates)), 0, 1)
     )
+
+
+def named_rate(name: str, peak: float, updates: int) -> optax.Schedule:
+    half, cycle = updates // 2, max(updates // CYCLES, 1)
+    cosine = optax.cosine_decay_schedule(peak, cycle, CYCLE_FLOOR)
+    return {
+        "falling": falling_rate(peak, updates),
+        "constant": optax.constant_schedule(peak),
+        "second-half": optax.linear_schedule(peak, 0, updates - half, half),
+        "cosine-cycles": lambda count: cosine(count % cycle),
+    }[name]

@@ -1,6 +1,7 @@
 """The learners' settings as plain data. Importing this does not start JAX."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from nets.settings import DiscriminatorSettings, GeneratorSettings
 
@@ -36,6 +37,18 @@ class A2CSettings:
 
 
 @dataclass(frozen=True)
+class PretrainingSettings:
+    """UVCGANv2's first stage, in which a generator learns to fill in blanked squares."""
+
+    updates: int = 0
+    """0 leaves the stage out."""
+    batch: int = 32
+    """Images in each update, from both domains."""
+    learning_rate: float = 3.125e-4
+    """Peak learning rate of each of five cosine cycles."""
+
+
+@dataclass(frozen=True)
 class SicganSettings:
     """The translator, and how it is fitted to the photos."""
 
@@ -46,7 +59,7 @@ class SicganSettings:
     batch: int = 8
     """Photos in each update."""
     learning_rate: float = 8e-3
-    """Peak learning rate of the generators. It falls to zero by the last update."""
+    """Peak learning rate of the generators."""
     discriminator_rate: float = 5e-4
     """Peak learning rate of the discriminators."""
     cycle_weight: float = 10.0
@@ -57,3 +70,52 @@ class SicganSettings:
     """Weight of matching the photo that was taken at the same joint angles."""
     held_out_share: float = 0.1
     """Share of the photos that is kept aside to measure the translator."""
+    adversarial_weight: float = 1.0
+    """Weight of fooling the discriminators."""
+    penalty_weight: float = 0.0
+    """Weight of the discriminators' gradient penalty."""
+    pool: int = 0
+    """Earlier translations that each place in the batch keeps for the discriminators."""
+    schedule: Literal["falling", "constant", "second-half", "cosine-cycles"] = "falling"
+    """How the learning rates change."""
+    betas: tuple[float, float] = (0.9, 0.99)
+    """Adam's two decays for the generators."""
+    discriminator_betas: tuple[float, float] = (0.5, 0.999)
+    """The same for the discriminators."""
+    weight_decay: float = 0.0
+    """Decoupled weight decay of the generators."""
+    average_decay: float = 0.0
+    """Keep a moving average of the generators, with this decay, in place of the last ones."""
+    image_size: int | None = None
+    """Side of the translator's image, if not the policy's."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the networks' sums. Auto is bfloat16 on a GPU, for a generator with no backdrop."""
+    pretraining: PretrainingSettings = field(default_factory=PretrainingSettings)
+
+
+@dataclass(frozen=True)
+class DistillationSettings:
+    """Teaching the default small generator to copy a large one, to run in its place."""
+
+    when: Literal["auto", "always", "never"] = "auto"
+    """Auto distils a generator that would slow training down on this device."""
+    frames: int = 1600
+    """Frames that the large generator translates."""
+    updates: int = 4000
+    """Updates of the small one."""
+
+
+@dataclass(frozen=True)
+class CameraGuess:
+    """For a capture with no joints.csv and no markers: roughly where the camera is."""
+
+    turn: float | None = None
+    """Degrees about the base from the targets' side, anticlockwise. None reads it off the poses."""
+    elevation: float = 30.0
+    """Degrees above the table, seen from the base."""
+    distance: float = 2.0
+    """Metres from the base."""
+    field_of_view: float = 45.0
+    """Degrees from the top of the frame to its bottom, if there is no camera.json."""
+    estimate: bool = True
+    """Refine the guess and find each photo's pose. Without that, photos stay unpaired."""

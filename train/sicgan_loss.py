@@ -1,59 +1,78 @@
-"""SICGAN's losses: adversarial, cycle and identity, and a paired one where poses are known."""
+"""The generators' losses: adversarial, cycle and identity, and a paired one for known poses."""
+
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
-from flax import nnx, struct
+import numpy as np
+from flax import struct
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar
 from envs_mjx.observe import Images
 from train.settings import SicganSettings
 
+Losses = dict[str, Scalar]
+
 
 class BothWays(struct.PyTreeNode):
-    """For each domain, the generator that makes it or the discriminator that judges it."""
+    """For each domain: the generator that makes it, its discriminator, or its images."""
 
-    real: nnx.Module
-    plain: nnx.Module
+    real: Any
+    plain: Any
 
 
-class GeneratorLosses(struct.PyTreeNode):
-    adversarial: Scalar
-    cycle: Scalar
-    identity: Scalar
-    paired: Scalar
+class Batch(struct.PyTreeNode):
+    plain: Images | np.ndarray
+    photos: Images | np.ndarray
+    draws: Array | np.ndarray  # Uniform numbers: for each image, three for each discriminator.
 
 
 def generator_loss(
-    settings: SicganSettings, make: BothWays, judge: BothWays, plain: Images, photos: Images
-) -> tuple[Scalar, tuple[GeneratorLosses, Images, Images]]:
-    """Also returns the translations, for the discriminators to train on."""
-    fake_photos, same_photos = jnp.split(make.real(jnp.concatenate([plain, photos])), 2)
-    fake_plain, same_plain, cycled_plain = jnp.split(
-        make.plain(jnp.concatenate([photos, plain, fake_photos])), 3
+    settings: SicganSettings, make: BothWays, judge: BothWays | None, batch: Batch
+) -> tuple[Scalar, tuple[Losses, BothWays]]:
+    """Also returns the translations. A loss of no weight is not worked out.
+
+    With no `make.plain`, there is only the paired loss of the other generator.
+    """
+    plain, photos = batch.plain, batch.photos
+    same, cycles = settings.identity_weight > 0, settings.cycle_weight > 0
+    real = _at_once(make.real, fake=plain, same=photos if same else None)
+    if make.plain is None:
+        paired = _absolute(real["fake"], photos)
+        return settings.paired_weight * paired, ({"paired": paired}, BothWays(real["fake"], None))
+    back = _at_once(
+        make.plain,
+        fake=photos,
+        same=plain if same else None,
+        cycled=real["fake"] if cycles else None,
     )
-    losses = GeneratorLosses(
-        adversarial=_squared(judge.real(fake_photos), 1) + _squared(judge.plain(fake_plain), 1),
-        cycle=_absolute(cycled_plain, plain) + _absolute(make.real(fake_plain), photos),
-        identity=_absolute(same_photos, photos) + _absolute(same_plain, plain),
-        paired=_absolute(fake_photos, photos) + _absolute(fake_plain, plain),
-    )
-    total = (
-        losses.adversarial
-        + settings.cycle_weight * losses.cycle
-        + settings.identity_weight * losses.identity
-        + settings.paired_weight * losses.paired
-    )
-    return total, (losses, fake_photos, fake_plain)
+
+    losses = {}
+    if judge is not None:
+        scores = judge.real(real["fake"]), judge.plain(back["fake"])
+        losses["adversarial"] = squared(scores[0], 1) + squared(scores[1], 1)
+    if cycles:
+        cycled = _at_once(make.real, cycled=back["fake"])["cycled"]
+        losses["cycle"] = _absolute(back["cycled"], plain) + _absolute(cycled, photos)
+    if same:
+        losses["identity"] = _absolute(real["same"], photos) + _absolute(back["same"], plain)
+    if settings.paired_weight:
+        losses["paired"] = _absolute(real["fake"], photos) + _absolute(back["fake"], plain)
+    total = sum(getattr(settings, f"{name}_weight") * loss for name, loss in losses.items())
+    return jnp.asarray(total), (losses, BothWays(real["fake"], back["fake"]))
 
 
-def discriminator_loss(judge: nnx.Module, true: Images, fake: Images) -> Scalar:
-    of_true, of_fake = jnp.split(judge(jnp.concatenate([true, fake])), 2)
-    return (_squared(of_true, 1) + _squared(of_fake, 0)) / 2
-
-
-def _squared(scores: Array, label: float) -> Scalar:
+def squared(scores: Array, label: float) -> Scalar:
     return jnp.mean((scores - label) ** 2)
 
 
-def _absolute(first: Images, second: Images) -> Scalar:
+def _absolute(first: Array, second: Array | np.ndarray) -> Scalar:
     return jnp.mean(jnp.abs(first - second))
+
+
+def _at_once(generator: Callable[[Images], Images], **inputs: Any) -> dict[str, Images]:
+    """One pass over several batches, which compiles and runs faster than a pass for each."""
+    given = {name: images for name, images in inputs.items() if images is not None}
+    outputs = generator(jnp.concatenate(list(given.values())))
+    return dict(zip(given, jnp.split(outputs, len(given)), strict=True))

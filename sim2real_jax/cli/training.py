@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 from tyro.conf import Positional
@@ -11,6 +11,7 @@ from tyro.conf import Positional
 import sim2real_jax as api
 from sim2real_jax.cli.common import CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
+from train.settings import CameraGuess
 
 RunPath = Annotated[Positional[Path], tyro.conf.arg(metavar="RUN", help="A run folder.")]
 Flags = Annotated[Settings, tyro.conf.arg(name="")]
@@ -38,6 +39,7 @@ def inspect(
     robot: RobotName,
     out: Path | None = None,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+    camera: CameraGuess = DEFAULTS.camera,
 ) -> None:
     """Check a capture before training, and draw the simulated arm over its photos.
 
@@ -45,7 +47,7 @@ def inspect(
         out: The picture to write, if not CAPTURE-overlay.png in the current folder.
         as_json: Print one JSON object.
     """
-    report = api.inspect(capture, robot=robot, out=out)
+    report = api.inspect(capture, robot=robot, out=out, camera=camera)
     if as_json:
         print(json.dumps(asdict(report), default=str))
         return
@@ -63,9 +65,11 @@ def transfer(capture: CapturePath, robot: RobotName, out: Out, settings: Flags =
     train(robot, out, capture, settings)
 
 
-def calibrate(capture: CapturePath, robot: RobotName, out: Out) -> None:
+def calibrate(
+    capture: CapturePath, robot: RobotName, out: Out, camera: CameraGuess = DEFAULTS.camera
+) -> None:
     """Find the camera from a capture's markers, or without them from the arm itself."""
-    print(json.dumps(api.calibrate(capture, robot=robot, out=out).to_json()))
+    print(json.dumps(api.calibrate(capture, robot=robot, out=out, camera=camera).to_json()))
 
 
 def fit(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFAULTS) -> None:
@@ -100,4 +104,21 @@ def export(run: RunPath, out: Path | None = None) -> None:
     print(f"Policy: {api.export(run, out=out)}")
 
 
-VERBS = (demo, inspect, transfer, calibrate, fit, train, evaluate, export)
+def translate(
+    run: RunPath,
+    images: Annotated[Positional[Path], tyro.conf.arg(metavar="IMAGES", help="A folder of them.")],
+    out: Out,
+    to: Literal["real", "plain"] = "real",
+    distilled: bool = False,
+) -> None:
+    """Pass a folder of images through a run's translator.
+
+    Args:
+        to: Make simulated frames look like the cell, or photos look simulated.
+        distilled: Use the run's distilled generator.
+    """
+    files = api.translate(run, images, out=out, to=to, distilled=distilled)
+    print(f"{len(files)} images: {out}")
+
+
+VERBS = (demo, inspect, transfer, calibrate, fit, translate, train, evaluate, export)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from deploy.arm_model import ArmModel
 from deploy.camera_guard import GuardedCamera
 from deploy.capture import (
@@ -80,12 +78,11 @@ def collect(
 
 
 def _intrinsics(eye: GuardedCamera, field_of_view: float | None) -> Intrinsics:
-    height, width, _ = eye.read().shape
+    frame = eye.read()
     if field_of_view is None and (known := eye.camera.intrinsics()):
         return known
     if field_of_view is None or not 10 <= field_of_view <= 120:
         raise Sim2RealError(
             "Give --field-of-view: the camera's angle from top to bottom, 10 to 120 degrees."
         )
-    focal = float(height / 2 / np.tan(np.radians(field_of_view) / 2))
-    return Intrinsics(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
+    return Intrinsics.centred(frame, field_of_view)

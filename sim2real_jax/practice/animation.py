@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from envs_mjx.arrays import resized
 from envs_mjx.collision import Box
 from envs_mjx.render import render
 from envs_mjx.render_box import paint_box
@@ -32,9 +33,10 @@ def save_animation(
 @jax.jit
 def _draw(world: World, joints: Array, targets: Box) -> tuple[Array, Array]:
     scene, colour = world.scene, jax.numpy.asarray(world.randomization.target_colour)
-    plain = jax.vmap(lambda pose: render(scene, scene.arm.pose(pose).shapes))(joints)
-    translated = (
-        plain if world.generator is None else plain.replace(image=world.generator(plain.image))
-    )
+    shapes = jax.vmap(scene.arm.pose)(joints).shapes
+    plain = translated = jax.vmap(render, (None, 0))(scene, shapes)
+    if world.generator is not None:
+        fine = plain if world.fine is None else jax.vmap(render, (None, 0))(world.fine, shapes)
+        translated = plain.replace(image=resized(world.generator(fine.image), scene.camera.width))
     add_target = jax.vmap(lambda frame, target: paint_box(scene, frame, target, colour, 1.0)[0])
     return add_target(plain, targets), add_target(translated, targets)

@@ -11,13 +11,13 @@ from deploy.optics import policy_image
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
 from deploy.safety_settings import Safety
+from sim2real_jax.agent_stage import load_agent
 from sim2real_jax.pipeline import DEFAULTS, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
 from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
-from sim2real_jax.run_world import run_world
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, check_range
 from train.scores import Evaluation, Trial, score_trials
 
 ANIMATED_EPISODES, PAUSE_FRAMES = 3, 5
@@ -37,7 +37,7 @@ def demo(
     """Writes `capture/`, `run/` and `demo.gif` under `out`."""
     out = Path(out)
     settings.check()
-    Settings(evaluation_episodes=episodes).check()
+    check_range("episodes", episodes)
     refuse_if_used(out)
     with stage("Photographing the practice cell"):
         cell = PracticeCell(robot, task=settings.task, seed=settings.seed)
@@ -68,8 +68,10 @@ def demo(
             path = play(True).joints
             for joints in [*path, *[path[-1]] * PAUSE_FRAMES]:
                 cell.move_to(joints, 0)
-                moments.append((joints, cell.target, policy_image(cell.read(), policy.image_size)))
+                moments.append(
+                    (joints, cell.target, policy_image(cell.read(), settings.image_size))
+                )
     with stage("Drawing the animation"):
-        world = run_world(RunFolder.open(out / "run"), settings)
+        world = load_agent(RunFolder.open(out / "run"))[0]
         save_animation(out / "demo.gif", world, *jax.tree.map(lambda *x: np.stack(x), *moments))
     return DemoResult(scores[0], scores[1], file, out / "demo.gif")

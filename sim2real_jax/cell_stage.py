@@ -1,0 +1,114 @@
+"""The first stage of a run: reading its capture, and finding the camera and the photos' poses."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.capture import Capture, open_capture
+from deploy.capture_notes import CaptureNotes
+from deploy.errors import Sim2RealError
+from deploy.markers import locate_camera
+from deploy.optics import Calibration
+from deploy.view_reference import SIZE as REFERENCE_SIZE
+from deploy.view_reference import make_reference
+from sim2real_jax.progress import say
+from sim2real_jax.robots import robot_model
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.settings import Settings, first_difference
+from sim2real_jax.view_check import check_view
+from train.settings import CameraGuess
+
+REFERENCE_PHOTOS = 64
+UNKNOWN_TURN_DEGREES = 20.0
+
+
+@dataclass(frozen=True)
+class Cell:
+    capture: Capture  # With estimated joints, if it had none and they could be found.
+    camera: Calibration
+    knows_turn: bool  # Photos alone cannot tell a turn of the camera from one of joint 1.
+
+    def suited(self, settings: Settings) -> Settings:
+        if self.knows_turn or settings.task.turn_spread:
+            return settings
+        return replace(settings, task=replace(settings.task, turn_spread=UNKNOWN_TURN_DEGREES))
+
+
+def begin_in_cell(
+    folder: Path, robot: str, out: Path, settings: Settings
+) -> tuple[RunFolder, Cell]:
+    mjcf, guess = robot_model(robot), settings.camera
+    model, notes = ArmModel(mjcf), CaptureNotes.read(folder)
+    capture = open_capture(folder, model.low, model.high, guess.field_of_view)
+    if notes.robot not in (None, robot):
+        raise Sim2RealError(f"{folder} is a capture of the {notes.robot}. Check --robot.")
+    by_markers = locate_camera(capture) if capture.has_markers else None
+    capture.photos(16)  # Any unreadable one is an error.
+
+    if not capture.has_joints:
+        _refuse_other_guess(out, guess)
+    run = RunFolder(out, robot, mjcf, _digest(capture, notes))
+    run.refuse_others()
+    if not run.has("calibration"):
+        camera, found = _locate(capture, mjcf, guess, by_markers)
+        if warning := check_view(camera, model):
+            say(warning)
+        run.claim()
+        reference = make_reference(capture.photos(REFERENCE_SIZE, capture.sample(REFERENCE_PHOTOS)))
+        extras = {"camera_settings": notes.camera_settings, "view_reference": reference}
+        run.write("calibration", camera.to_json() | extras | found)
+
+    posed = capture
+    with run.record("calibration") as record:
+        camera = Calibration.from_json(record)
+        if "joints" in record:
+            posed = replace(capture.only(record["rows"]), joints=np.array(record["joints"]))
+    x, y, z = camera.position
+    source = "the arm" if posed.has_joints else "the guess"
+    source = f"{len(camera.markers)} markers" if camera.markers else source
+    count = f"{len(capture.files)} photos{'' if capture.has_joints else ' with no joints.csv'}"
+    say(f"{count}. By {source}, the camera is at ({x:.3f}, {y:.3f}, {z:.3f}) m.")
+    return run, Cell(posed, camera, capture.has_joints or by_markers is not None)
+
+
+def _locate(
+    capture: Capture, mjcf: str, guess: CameraGuess, by_markers: Calibration | None
+) -> tuple[Calibration, dict[str, Any]]:
+    """The camera, and what else to record of how it was found."""
+    if capture.has_joints and by_markers:
+        return by_markers, {}
+    from sim2real_jax import arm_matching
+
+    if capture.has_joints:
+        return arm_matching.camera_from_arm(capture, mjcf), {}
+    found: dict[str, Any] = {"guess": asdict(guess)}
+    if not guess.estimate:
+        return by_markers or arm_matching.guessed_camera(capture, mjcf, guess), found
+    camera, match = arm_matching.match_poses(capture, mjcf, guess, by_markers)
+    joints = match.joints.astype(float).round(4).tolist()
+    return camera, found | {"rows": match.rows.tolist(), "joints": joints}
+
+
+def _refuse_other_guess(out: Path, guess: CameraGuess) -> None:
+    if not (out / "calibration.json").exists():
+        return
+    with RunFolder.open(out).record("calibration") as record:
+        used = CameraGuess(**record.get("guess", asdict(guess)))
+    if difference := first_difference(used, guess):
+        raise Sim2RealError(
+            f"{out} was calibrated with camera.{difference}. "
+            "Give the same guess, or choose a new --out."
+        )
+
+
+def _digest(capture: Capture, notes: CaptureNotes) -> str:
+    markers = capture.markers() if capture.has_markers else None
+    digest = hashlib.sha256(repr((capture.intrinsics, markers, notes)).encode())
+    digest.update(capture.joints.tobytes())
+    for file in [*([capture.folder / "markers.jpg"] if markers else []), *capture.files]:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,97 @@
+"""Named settings: ours, and the published translators at full and at small size."""
+
+from dataclasses import replace
+
+from deploy.errors import Sim2RealError
+from nets.settings import DiscriminatorSettings, GeneratorSettings
+from sim2real_jax.settings import Settings
+from train.settings import PretrainingSettings, SicganSettings
+
+PUBLISHED_PHOTOS = 910  # 70% of 1,300: the updates of one epoch.
+SMALL_UPDATES, SMALL_BATCH = 3200, 2
+
+SICGAN = SicganSettings(
+    generator=GeneratorSettings(
+        patch=1, widths=(64, 128, 256), blocks=9, edge_kernel=7, backdrop=False, weight_spread=0.02
+    ),
+    discriminator=DiscriminatorSettings(widths=(64, 128, 256, 512), first_stride=2, last_stride=1),
+    image_size=224,
+    updates=500 * PUBLISHED_PHOTOS,
+    batch=1,
+    learning_rate=5e-4,
+    discriminator_rate=5e-4,
+    schedule="constant",
+    betas=(0.5, 0.999),
+    paired_weight=0.0,
+    held_out_share=0.3,
+)
+CYCLEGAN = replace(
+    SICGAN,
+    generator=replace(SICGAN.generator, family="cyclegan"),
+    discriminator=replace(SICGAN.discriminator, family="cyclegan"),
+    updates=200 * PUBLISHED_PHOTOS,
+    learning_rate=2e-4,
+    discriminator_rate=2e-4,
+    schedule="second-half",
+    identity_weight=0.0,
+    pool=50,
+)
+UVCGAN = replace(
+    SICGAN,
+    generator=replace(SICGAN.generator, family="uvcgan", widths=(48, 96, 192, 384), blocks=12),
+    discriminator=replace(SICGAN.discriminator, family="uvcgan"),
+    image_size=256,
+    updates=1_000_000,
+    learning_rate=1e-4,
+    discriminator_rate=1e-4,
+    betas=(0.5, 0.99),
+    discriminator_betas=(0.5, 0.99),
+    cycle_weight=5.0,
+    identity_weight=2.5,
+    penalty_weight=1.0,
+    average_decay=0.9999,
+    pretraining=PretrainingSettings(updates=5 * 102_400),
+)
+
+
+def _small(full: SicganSettings, generator: GeneratorSettings) -> SicganSettings:
+    """The same recipe at the policy's size, for minutes on a CPU."""
+    return replace(
+        full,
+        generator=generator,
+        discriminator=replace(full.discriminator, widths=(16, 32, 64)),
+        image_size=None,
+        updates=SMALL_UPDATES,
+        batch=SMALL_BATCH,
+        learning_rate=1e-3,
+        discriminator_rate=1e-3,
+    )
+
+
+def _small_residual(full: SicganSettings) -> SicganSettings:
+    return _small(full, replace(full.generator, widths=(8, 16, 32), blocks=3, edge_kernel=3))
+
+
+_TRANSLATORS = {
+    "default": SicganSettings(),
+    "paper": SICGAN,
+    "cyclegan": CYCLEGAN,
+    "uvcgan": UVCGAN,
+    "sicgan-small": _small_residual(SICGAN),
+    "cyclegan-small": _small_residual(CYCLEGAN),
+    "uvcgan-small": replace(
+        _small(
+            UVCGAN,
+            replace(UVCGAN.generator, widths=(4, 8, 16, 32), blocks=2, heads=2, weight_spread=None),
+        ),
+        average_decay=0.99,
+        pretraining=PretrainingSettings(updates=500, batch=4, learning_rate=2e-3),
+    ),
+}
+PRESETS = {name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()}
+
+
+def preset(name: str) -> Settings:
+    if name not in PRESETS:
+        raise Sim2RealError(f"There is no preset {name!r}. Choose {', '.join(PRESETS)}.")
+    return PRESETS[name]

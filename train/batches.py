@@ -1,0 +1,94 @@
+"""What each update of a translator is shown. A batch depends only on the seed and its number."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from envs_mjx.observe import add_target, disturb, draw_look
+from envs_mjx.render import Frame
+from train.pairs import Pairs, in_chunks
+from train.rollout import World
+from train.sicgan_loss import Batch
+
+Batches = Callable[[int], Batch]
+
+BLANKED_SHARE, BLANK_GRID, LARGEST_TILT, COLOUR_JITTER = 0.4, 8, 10.0, 0.2
+
+
+@dataclass(frozen=True)
+class Showing:
+    """With a `world`, its targets are painted into both domains, to be kept in translation."""
+
+    pairs: Pairs
+    world: World | None = None
+
+    def images(self, rows: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The drawings and the photos of these rows. A seed places each target."""
+        pairs = self.pairs
+        frames, photos = pairs.drawn(rows), pairs.real(rows)
+        if self.world is None:
+            return np.asarray(frames.image), photos
+        hiding = {"mask": frames.mask * pairs.posed, "shadow": frames.shadow * pairs.posed}
+        return in_chunks(
+            lambda *chunk: _with_targets(self.world, *chunk),
+            pairs.chunk,
+            frames,
+            frames.replace(image=photos, **hiding),
+            seeds,
+        )
+
+    def batches(self, rows: np.ndarray, size: int, seed: int, *, paired: bool) -> Batches:
+        def batch(number: int) -> Batch:
+            random = np.random.default_rng([seed, number])
+
+            def sample() -> tuple[np.ndarray, np.ndarray]:
+                return self.images(random.choice(rows, size), random.integers(2**31, size=size))
+
+            plain, photos = sample()
+            return Batch(plain, photos if paired else sample()[1], _draws(random, size))
+
+        return batch
+
+
+def inpainting(batches: Batches, seed: int) -> Batches:
+    """Images of either domain, tilted and recoloured, as `photos`; with holes, as `plain`."""
+
+    def batch(number: int) -> Batch:
+        given, random = batches(number), np.random.default_rng([seed, number, 1])
+        count, side = given.plain.shape[:2]
+        either = np.where(random.random((count, 1, 1, 1)) < 0.5, given.plain, given.photos)
+        whole = np.stack([_varied(image, random) for image in either])
+        kept = random.random((count, BLANK_GRID, BLANK_GRID, 1)) >= BLANKED_SHARE
+        squares = np.arange(side) * BLANK_GRID // side
+        return given.replace(plain=whole * kept[:, squares][:, :, squares], photos=whole)
+
+    return batch
+
+
+def _varied(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    side, tilt = len(image), random.uniform(-LARGEST_TILT, LARGEST_TILT)
+    turn = cv2.getRotationMatrix2D(((side - 1) / 2,) * 2, tilt, 1)
+    image = cv2.warpAffine(image, turn, (side, side))
+    brightness, contrast, saturation = 1 + COLOUR_JITTER * random.uniform(-1, 1, 3)
+    grey = image.mean(-1, keepdims=True)
+    image = grey.mean() + contrast * (grey + saturation * (image - grey) - grey.mean())
+    return np.clip(brightness * image, 0, 1).astype(np.float32)
+
+
+def _draws(random: np.random.Generator, size: int) -> np.ndarray:
+    return random.random((size, 2, 3), np.float32)
+
+
+@jax.jit
+def _with_targets(world: World, plain: Frame, photos: Frame, seeds: Array) -> tuple[Array, Array]:
+    def paint(plain: Frame, photo: Frame, seed: Array) -> tuple[Array, Array]:
+        for_state, for_look = jax.random.split(jax.random.key(seed))
+        state, look = world.task.reset(for_state), draw_look(world.randomization, for_look)
+        drawn, taken = (add_target(world.scene, frame, state, look) for frame in (plain, photo))
+        return drawn, disturb(taken, state, look)
+
+    return jax.vmap(paint)(plain, photos, seeds)

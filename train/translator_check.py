@@ -1,0 +1,66 @@
+"""Trying a translator on photos that it was not trained on."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from nets.generator import Generator
+from train.batches import Showing
+from train.pairs import in_chunks
+from train.sicgan import translate
+from train.sicgan_loss import BothWays
+from train.translator_measures import Measures, measure, target_kept
+
+FEWEST_POSES = 16
+
+
+@dataclass(frozen=True)
+class Tried:
+    measures: Measures
+    source: np.ndarray  # What went in, in the direction that the policy depends on.
+    translated: np.ndarray
+    true: np.ndarray
+    sheet: list[np.ndarray]  # Rows of images, to look at.
+
+
+class HeldOut:
+    """With a world in the `showing`, it is the way back to plain frames that counts."""
+
+    def __init__(self, showing: Showing, rows: np.ndarray) -> None:
+        self._showing, self._rows, pairs = showing, rows, showing.pairs
+        # Telling the arm from the scene takes several poses, which a small capture lacks.
+        spare = np.setdiff1d(np.arange(len(pairs.joints)), rows)
+        self._poses = np.r_[rows, spare[: max(FEWEST_POSES - len(rows), 0)]]
+        black = pairs.scene.replace(backdrop=0 * pairs.scene.backdrop)
+        arm = replace(pairs, scene=black).drawn(self._poses)
+        self._arm = arm.replace(shadow=arm.shadow * (1 - arm.mask))
+        self._plain = np.asarray(pairs.drawn(self._poses).image)
+        self._photos = pairs.photos[self._poses] / np.float32(255)
+
+    def trying(self, make: BothWays) -> Tried:
+        pairs, plain, photos = self._showing.pairs, self._plain, self._photos
+        fake = self._through(make.real, plain)
+        sheet = [plain, fake, photos]
+        if make.plain is not None:
+            sheet.append(self._through(make.plain, photos))
+        if self._showing.world is None:
+            return Tried(self._measure(fake, photos), plain, fake, photos, sheet)
+
+        # Where the photos' poses are unknown, translated drawings stand in for them.
+        back = sheet[-1] if pairs.posed else self._through(make.plain, fake)
+        drawn, taken = self._showing.images(self._poses, np.arange(len(self._poses)))
+        with_target = self._through(make.plain, taken)
+        kept = target_kept(with_target - sheet[-1], drawn - plain)
+        measures = replace(self._measure(back, plain), target_kept=kept)
+        return Tried(measures, photos, back, plain, [drawn, fake, taken, with_target])
+
+    def _measure(self, translated: np.ndarray, true: np.ndarray) -> Measures:
+        measures = measure(self._arm, translated, true)
+        if not self._showing.pairs.posed:
+            return measures
+        errors = np.abs(np.clip(translated, 0, 1) - true)[: len(self._rows)]
+        return replace(measures, pair_error=float(errors.mean()))
+
+    def _through(self, generator: Generator, images: np.ndarray) -> np.ndarray:
+        return in_chunks(partial(translate, generator), self._showing.pairs.chunk, images)
