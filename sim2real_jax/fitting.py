@@ -58,7 +58,7 @@ class Fitting:
     ) -> tuple[BothWays, Progress]:
         """The best generators by the `check`, or with none the last. `state` is the first."""
         updates = self.fit.settings.updates
-        between = int(np.clip(updates // CHECKS, FEWEST_BETWEEN, MOST_BETWEEN))
+        between = min(max(updates // CHECKS, FEWEST_BETWEEN), MOST_BETWEEN, -(-updates // 2))
         state, best, progress = self._resumed(state)
         due = time.monotonic() + SAVE_EVERY_S
         with stage(title, updates) as advance:

@@ -59,7 +59,7 @@ def _small(full: SicganSettings, generator: GeneratorSettings) -> SicganSettings
     return replace(
         full,
         generator=generator,
-        discriminator=replace(full.discriminator, widths=(16, 32, 64)),
+        discriminator=replace(full.discriminator, widths=(16, 32, 32)),
         image_size=None,
         updates=SMALL_UPDATES,
         batch=SMALL_BATCH,
@@ -69,7 +69,7 @@ def _small(full: SicganSettings, generator: GeneratorSettings) -> SicganSettings
 
 
 def _small_residual(full: SicganSettings) -> SicganSettings:
-    return _small(full, replace(full.generator, widths=(8, 16, 32), blocks=3, edge_kernel=3))
+    return _small(full, replace(full.generator, patch=2, widths=(16, 32), blocks=3, edge_kernel=3))
 
 
 _TRANSLATORS = {
@@ -82,7 +82,7 @@ _TRANSLATORS = {
     "uvcgan-small": replace(
         _small(
             UVCGAN,
-            replace(UVCGAN.generator, widths=(4, 8, 16, 32), blocks=2, heads=2, weight_spread=None),
+            replace(UVCGAN.generator, widths=(8, 16, 32), blocks=2, heads=2, weight_spread=None),
         ),
         average_decay=0.99,
         pretraining=PretrainingSettings(updates=500, batch=4, learning_rate=2e-3),

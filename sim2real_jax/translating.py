@@ -10,7 +10,7 @@ from deploy.capture import photos_in, read_photo, write_photo
 from deploy.errors import Sim2RealError
 from deploy.optics import policy_image
 from sim2real_jax.pictures import zoomed
-from sim2real_jax.progress import stage
+from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
 
 PIXELS_AT_ONCE = 2**18
@@ -31,6 +31,11 @@ class Translator:
         if not (folder.path / name).exists():
             how = "sim2real fit --distil.when always" if distilled else "sim2real fit"
             raise Sim2RealError(f"{run} has no {name}/. Make one with `{how}`.")
+
+        with folder.record(name.removesuffix("_back")) as record:
+            for_policy = (to == "plain") == record["settings"].get("real_to_sim", False)
+            if fault := record.get("fault" if for_policy else "other_fault"):
+                say(f"This generator failed its checks: it {fault}.")
 
         from sim2real_jax.run_world import run_generator
 

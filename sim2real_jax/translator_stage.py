@@ -11,7 +11,7 @@ from envs_mjx.reach import Reach
 from nets.generator import Generator
 from sim2real_jax.cell_stage import Cell
 from sim2real_jax.fitting import Fitting, Row, tidy
-from sim2real_jax.progress import say
+from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_scene
 from sim2real_jax.settings import Settings
@@ -29,7 +29,8 @@ FEWEST_HELD_OUT, MOST_MEASURED, VALIDATED = 2, 64, 32
 
 
 def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
-    showing = _showing(run, cell, settings)
+    with stage("Pairing the photos with drawings"):
+        showing = _showing(run, cell, settings)
     pairs, sicgan = showing.pairs, settings.sicgan
     if not pairs.posed:
         if not sicgan.adversarial_weight:
@@ -59,6 +60,7 @@ def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
     save_network(run.path / "translator", best.real)
     save_network(run.path / "translator_back", best.plain)
     figures = report.finish(progress.rows, judged.trying(best))
+    figures["other_fault"] = judged.other_fault(best)
     light = {"light": pairs.scene.light.tolist(), "shadow": float(pairs.scene.shadow)}
     kept = {"update": progress.best_update, "settings": asdict(settings)}
     run.write("translator", light | figures | kept)

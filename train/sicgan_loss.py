@@ -14,6 +14,9 @@ from train.settings import SicganSettings
 
 Losses = dict[str, Scalar]
 
+# A plain frame is mostly flat, and under L1 alone the way back leaves out fingers and targets.
+SMALL_THINGS = 30.0
+
 
 class BothWays(struct.PyTreeNode):
     """For each domain: the generator that makes it, its discriminator, or its images."""
@@ -58,7 +61,8 @@ def generator_loss(
     if same:
         losses["identity"] = _absolute(real["same"], photos) + _absolute(back["same"], plain)
     if settings.paired_weight:
-        losses["paired"] = _absolute(real["fake"], photos) + _absolute(back["fake"], plain)
+        both = _absolute(real["fake"], photos) + _absolute(back["fake"], plain)
+        losses["paired"] = both + SMALL_THINGS * jnp.mean((back["fake"] - plain) ** 2)
     total = sum(getattr(settings, f"{name}_weight") * loss for name, loss in losses.items())
     return jnp.asarray(total), (losses, BothWays(real["fake"], back["fake"]))
 

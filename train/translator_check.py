@@ -55,6 +55,14 @@ class HeldOut:
         measures = replace(self._measure(back, plain), target_kept=kept)
         return Tried(measures, photos, back, plain, [drawn, fake, taken, with_target])
 
+    def other_fault(self, make: BothWays) -> str | None:
+        """Of the generator that the policy does not depend on."""
+        fake = self._through(make.real, self._plain)
+        if self._showing.world is not None:
+            return self._measure(fake, self._photos).fault
+        photos = self._photos if self._showing.pairs.posed else fake
+        return self._measure(self._through(make.plain, photos), self._plain).fault
+
     def _measure(self, translated: np.ndarray, true: np.ndarray) -> Measures:
         measures = measure(self._arm, translated, true)
         if not self._showing.pairs.posed:

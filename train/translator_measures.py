@@ -84,17 +84,37 @@ def histogram_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def arm_shift(arm: Frame, images: np.ndarray) -> tuple[float, float]:
     """How far the drawn arm must move to fit each image best, on average, and how well it fits."""
     empty, colours, explained = map(np.asarray, fit_look(arm, images))
+    shifts = _best_shifts(arm, images, empty, colours)
+    # A look that was fitted in the wrong place takes up part of the shift, so it is fitted again.
+    moved = jax.tree.map(lambda planes: np.array([*map(_shifted, planes, shifts)]), arm)
+    shifts = _best_shifts(arm, images, *map(np.asarray, fit_look(moved, images)[:2]))
+    return float(np.hypot(*shifts.T).mean()), float(np.nan_to_num(explained, neginf=0))
+
+
+def _best_shifts(
+    arm: Frame, images: np.ndarray, empty: np.ndarray, colours: np.ndarray
+) -> np.ndarray:
     mask, shadow = np.asarray(arm.mask)[..., None], np.asarray(arm.shadow)[..., None]
     paint = np.asarray(arm.image) @ colours[:3] + mask * colours[3]
     rest, offsets = images - empty - shadow * colours[4], range(-REACH, REACH + 1)
 
-    def misses(offset: tuple[int, int]) -> np.ndarray:
-        cover, moved = (np.roll(plane, offset, (1, 2)) for plane in (mask, paint))
-        return np.square(rest + empty * cover - moved).sum((1, 2, 3))
+    def correlated(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For each image and shift of the second: the sum of their products."""
+        spectra = np.fft.rfft2(first, axes=(1, 2)) * np.fft.rfft2(second, axes=(1, 2)).conj()
+        return np.fft.irfft2(spectra.sum(-1))[:, offsets][:, :, offsets]
 
-    costs = np.array([[misses((down, across)) for across in offsets] for down in offsets])
-    shifts = [np.hypot(*_lowest_point(cost) - REACH) for cost in np.moveaxis(costs, -1, 0)]
-    return float(np.mean(shifts)), float(np.nan_to_num(explained, neginf=0))
+    # The terms of |rest + empty * mask - paint|^2 that change as the mask and the paint shift.
+    costs = (
+        2 * correlated(rest * empty, mask)
+        - 2 * correlated(rest, paint)
+        + correlated(empty[None] ** 2, mask**2)
+        - 2 * correlated(empty[None], mask * paint)
+    )
+    return np.array([_lowest_point(cost) - REACH for cost in costs])
+
+
+def _shifted(plane: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return cv2.warpAffine(plane, np.c_[np.eye(2), shift[::-1]], (SIZE, SIZE))
 
 
 def target_kept(change: np.ndarray, wanted: np.ndarray) -> float:

@@ -45,6 +45,14 @@ def test_every_reset_is_new_and_within_the_task(arm):
     )
 
 
+def test_a_turned_episode_turns_its_target_and_its_start_alike(arm):
+    straight, turned = (play(arm, turn_spread=degrees)[0] for degrees in (0.0, 20.0))
+    first, second = (state.goal[:, 0, :2] @ [1, 1j] for state in (straight, turned))
+    turns = turned.pose.joints[:, 0, 0] - straight.pose.joints[:, 0, 0]
+    np.testing.assert_allclose(first * np.exp(1j * turns), second, atol=1e-5)
+    np.testing.assert_allclose(np.degrees([turns.min(), turns.max()]), [-20, 20], atol=1)
+
+
 @pytest.mark.parametrize("height", [0.13, 0.03])
 def test_the_teacher_reaches_every_goal_unrefused_with_the_gripper_down(arm, height):
     _, after, outcome = play(arm, goal_height=height)

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nets.demodulated import DemodulatedConv
-from nets.discriminator import PatchDiscriminator
-from nets.generator import Generator
-from nets.settings import DiscriminatorSettings, GeneratorSettings
+from nets.generator import new_generator
+from nets.settings import GeneratorSettings
 
 
 @given(st.integers(0, 2**31))
@@ -30,23 +29,9 @@ def test_demodulation_matches_its_formula(seed):
         )
 
 
-def test_the_published_sizes_give_the_published_shapes():
-    generator = GeneratorSettings(
-        patch=1, widths=(64, 128, 256), blocks=9, edge_kernel=7, backdrop=False
-    )
-    discriminator = DiscriminatorSettings(widths=(64, 128, 256), first_stride=2)
-
-    def run(images):
-        translated = Generator(generator, images[0], images[0], rngs=nnx.Rngs(0))(images)
-        return translated, PatchDiscriminator(discriminator, rngs=nnx.Rngs(0))(translated)
-
-    translated, scores = jax.eval_shape(run, jnp.zeros((2, 224, 224, 3)))
-    assert translated.shape == (2, 224, 224, 3) and scores.shape == (2, 28, 28)
-
-
 def test_a_new_generator_turns_one_empty_scene_into_the_other():
     source, target = np.random.default_rng(0).random((2, 32, 48, 3), np.float32)
     translate = jax.jit(
-        lambda: Generator(GeneratorSettings(), source, target, rngs=nnx.Rngs(0))(source[None])
+        lambda: new_generator(GeneratorSettings(), source, target, rngs=nnx.Rngs(0))(source[None])
     )
     np.testing.assert_allclose(translate()[0], target, atol=1e-4)

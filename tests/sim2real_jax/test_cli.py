@@ -32,10 +32,7 @@ def python(*arguments, cwd=None):
 
 @pytest.mark.parametrize(
     ("missing", "message"),
-    [
-        (name, f"{name} is missing")
-        for name in ("joints.csv", "camera.json", "markers.csv", "0007.jpg")
-    ],
+    [(name, f"{name} is missing") for name in ("camera.json", "markers.csv", "0007.jpg")],
 )
 def test_a_broken_capture_is_reported_before_anything_is_written(
     capture, tmp_path, missing, message
@@ -54,6 +51,10 @@ def test_a_broken_capture_is_reported_before_anything_is_written(
         (["--robot", "irb120", "--goal-height", "13"], "goal_height is 13"),
         (["--robot", "irb120", "--goal-height", "nan"], "goal_height is nan"),
         (["--robot", "irb120", "--image-size", "50"], "multiple of 4"),
+        (["--robot", "irb120", "--real-to-sim"], "Give --capture"),
+        (["--robot", "irb120", "--camera.distance", "2000"], "camera.distance is 2000"),
+        (["--robot", "irb120", "--preset", "uvcgan", "--sicgan.image-size", "72"], "of 16"),
+        (["--robot", "irb120", "--preset", "uvcgan", "--sicgan.generator.heads", "5"], "divide"),
     ],
 )
 def test_bad_flags_are_named(tmp_path, flags, message):

@@ -1,0 +1,179 @@
+"""Fitting, resuming, distilling and using translators, on a small capture."""
+
+import csv
+import json
+import shutil
+from dataclasses import asdict, replace
+
+import cv2
+import jax
+import numpy as np
+import pytest
+
+import sim2real_jax as s2r
+from deploy.capture import read_photo, write_photo
+from deploy.optics import policy_image
+from sim2real_jax import fitting
+from sim2real_jax.agent_stage import load_agent
+from sim2real_jax.cli import run_command
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import run_generator, run_world
+from sim2real_jax.settings import from_json
+from train.policy import mean_action
+from train.rollout import start_episodes
+
+# The translator works at another size than the policy, as the published one does.
+QUICK = s2r.SicganSettings(
+    updates=150, image_size=48, cycle_weight=0, identity_weight=0, adversarial_weight=0
+)
+SETTINGS = s2r.Settings(image_size=32, sicgan=QUICK)
+
+
+@pytest.fixture(scope="module")
+def run(clean_capture, tmp_path_factory):
+    settings = replace(SETTINGS, distil=s2r.DistillationSettings("always", 200, 150))
+    out = tmp_path_factory.mktemp("run")
+    return s2r.fit(clean_capture, robot="irb120", out=out, settings=settings).parent
+
+
+def test_the_best_check_is_kept_and_each_is_reported(demo):
+    folder = demo.policy.parent
+    with (folder / "translator_report" / "curves.csv").open() as file:
+        rows = [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
+    best = min(
+        rows, key=lambda r: r["pair_error"] + r["histogram_distance"] + r["arm_shift_px"] / 100
+    )
+    record = json.loads((folder / "translator.json").read_text())
+    assert (record["update"], record["translated_error"]) == (best["update"], best["pair_error"])
+    assert record["histogram_distance"] < record["plain_histogram_distance"] / 20
+    assert record["arm_shift_px"] < 0.5 and record["fault"] is None
+    for loss in ("adversarial", "cycle", "identity", "paired", "discriminator"):
+        assert rows[-1][f"validation_{loss}"] == pytest.approx(
+            rows[-1][f"training_{loss}"], rel=0.3
+        )
+    saved = {file.name for file in (folder / "translator_report").iterdir()}
+    assert saved >= {"curves.png", "histograms.png", "samples-0000050.png", "samples-0000250.png"}
+
+
+def test_an_interrupted_fit_resumes_to_the_same_weights(run, clean_capture, tmp_path, monkeypatch):
+    where, add, seen = {"robot": "irb120", "out": tmp_path}, fitting.Progress.add, []
+
+    def interrupted(progress, losses):
+        seen.append(progress.done)
+        if len(seen) == 70:
+            raise KeyboardInterrupt
+        add(progress, losses)
+
+    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(fitting, "SAVING_SHARE", 0.9)
+    monkeypatch.setattr(fitting.Progress, "add", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        s2r.fit(clean_capture, **where, settings=SETTINGS)
+    with pytest.raises(s2r.Sim2RealError, match="seed 0, not 1"):
+        s2r.fit(clean_capture, **where, settings=replace(SETTINGS, seed=1))
+    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 1000)
+    s2r.fit(clean_capture, **where, settings=SETTINGS)
+
+    assert seen[70] > 0 and not (tmp_path / "unfinished").exists()
+    whole, resumed = (run_generator(RunFolder.open(f), "translator")[0] for f in (run, tmp_path))
+    jax.tree.map(np.testing.assert_array_equal, whole, resumed)
+    curves = [(f / "translator_report" / "curves.csv").read_text() for f in (run, tmp_path)]
+    assert curves[0] == curves[1]
+
+
+def test_the_distilled_generator_shows_the_policy_what_its_teacher_would(run):
+    class NoMemory:
+        memory_size = 0
+
+    @jax.jit
+    def frames(world):
+        return world.observe(
+            start_episodes(world, NoMemory, jax.random.split(jax.random.key(0), 4))
+        )
+
+    def seen(**changes):
+        return (
+            np.asarray(frames(run_world(RunFolder.open(run), replace(SETTINGS, **changes)))) / 255
+        )
+
+    teacher, student = (seen(distil=s2r.DistillationSettings(when)) for when in ("never", "always"))
+    assert 0 < np.abs(student - teacher).mean() < 0.01
+
+
+def test_a_translator_that_fails_its_checks_trains_no_policy(capture, tmp_path):
+    for file in (capture / "images").iterdir():  # The camera was knocked after the marker photo.
+        write_photo(file, np.roll(read_photo(file), 9, 1))
+    for _ in range(2):
+        with pytest.raises(
+            s2r.Sim2RealError, match=r"The translator (moves|does not draw) the arm"
+        ):
+            s2r.transfer(capture, robot="irb120", out=tmp_path / "run", settings=SETTINGS)
+    assert (tmp_path / "run" / "translator.png").exists()
+    assert not (tmp_path / "run" / "agent").exists()
+
+
+def test_translating_a_folder_there_and_back(run, capture, tmp_path):
+    images = capture / "images"
+    shutil.copy(images / "0000.jpg", images / "0000.JPEG")
+    run_command(["translate", str(run), str(images), "--out", str(tmp_path / "a"), "--to", "plain"])
+    back = s2r.translate(run, tmp_path / "a", out=tmp_path / "b")
+    assert len(back) == 25 and {"0000.jpg.png", "0001.png"} < {file.name for file in back}
+    plain, again = (read_photo(tmp_path / name / "0001.png") / 255 for name in "ab")
+    np.testing.assert_allclose(np.median(plain[-8:], (0, 1)), (0.1, 0.55, 0.2), atol=0.03)
+    assert np.abs(again - policy_image(read_photo(images / "0001.jpg"), 48) / 255).mean() < 0.03
+
+    (images / "0009.jpg").write_bytes(b"not a photo")
+    for folder, out, words in [
+        (images, "c", "0009.jpg"),
+        (images, "a", "not empty"),
+        (run / "distilled", "c", "no JPEG"),
+    ]:
+        with pytest.raises(s2r.Sim2RealError, match=words):
+            s2r.translate(run, folder, out=tmp_path / out)
+    assert not any((tmp_path / "c").iterdir())
+
+
+def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_path):
+    settings = replace(
+        SETTINGS,
+        real_to_sim=True,
+        steps=1280,
+        evaluation_episodes=1,
+        sicgan=replace(QUICK, updates=400),
+    )
+    policy = s2r.Policy(
+        s2r.transfer(clean_capture, robot="irb120", out=tmp_path, settings=settings).policy
+    )
+    cell.start_episode()
+    command = policy.act(cell.read(), policy.blank_memory)
+    plain = s2r.Translator(tmp_path, to="plain")(command.image[None] / 255)[0]
+    column, row = (
+        cell.camera.for_policy(48).project(np.asarray(cell.target.centre)).round().astype(int)
+    )
+    assert plain[row, column, 0] > plain[row, column, 1]  # Red, where the ground is green.
+
+    world, agent = load_agent(RunFolder.open(tmp_path))
+    small = 255 * cv2.resize(plain, (32, 32), interpolation=cv2.INTER_AREA)
+    features, memory = jax.jit(type(agent).__call__)(agent, small[None], policy.blank_memory[None])
+    action = mean_action(agent.decide(features), world.levels)[0] * world.task.arm.largest_step
+    assert world.generator is None
+    np.testing.assert_allclose(command.memory, memory[0], atol=2e-3)
+    np.testing.assert_allclose(command.joint_delta, action, atol=1e-4)
+
+
+def test_a_preset_sets_the_defaults_that_other_flags_change(monkeypatch):
+    given = {}
+    monkeypatch.setattr(s2r, "fit", lambda *_, **named: given.update(named), raising=False)
+    command = ["fit", "capture", "--robot", "ur3e", "--out", "run"]
+    run_command([*command, "--sicgan.updates", "7", "--preset", "paper"])
+    published = s2r.preset("paper")
+    assert given["settings"] == replace(published, sicgan=replace(published.sicgan, updates=7))
+    with pytest.raises(SystemExit, match="Choose default, paper"):
+        run_command([*command, "--preset", "papr"])
+
+
+@pytest.mark.parametrize("name", ["paper", "cyclegan", "uvcgan", "sicgan-small", "uvcgan-small"])
+def test_presets_are_valid_and_survive_json(name):
+    settings = s2r.preset(name)
+    settings.check()
+    assert from_json(s2r.Settings, json.loads(json.dumps(asdict(settings)))) == settings
