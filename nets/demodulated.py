@@ -5,10 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
 
-from nets.layers import first_weights
+from nets.layers import LAYOUT, doubling_conv, first_weights, instance_norm
 from nets.patches import Maps
-
-LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 def modulate(
@@ -21,7 +19,7 @@ def modulate(
     norm = jax.lax.rsqrt(style**2 @ jnp.sum(kernel**2, (0, 1)) + epsilon)
     styled = maps * style[:, None, None]
     if scale > 1:
-        out = jax.lax.conv_transpose(styled, kernel, (2, 2), "SAME", dimension_numbers=LAYOUT)
+        out = doubling_conv(styled, kernel)
     else:
         strides = (round(1 / scale),) * 2
         out = jax.lax.conv_general_dilated(styled, kernel, strides, "SAME", None, None, LAYOUT)
@@ -33,6 +31,7 @@ class DemodulatedConv(nnx.Module):
 
     The style `s`, one value an input channel, is read from the sample's own channel means.
     `scale` is 1 to keep the resolution, 0.5 to halve it and 2 to double it.
+    Demodulation takes each map to have a deviation of 1, and `standardize` makes it so.
     """
 
     def __init__(
@@ -43,9 +42,10 @@ class DemodulatedConv(nnx.Module):
         *,
         scale: float = 1,
         spread: float | None = None,
+        standardize: bool = False,
         rngs: nnx.Rngs,
     ) -> None:
-        self.scale = scale
+        self.scale, self.standardize = scale, standardize
         shape = (kernel, kernel, inputs, outputs)
         self.kernel = nnx.Param(first_weights(spread)(rngs.params(), shape))
         self.bias = nnx.Param(jnp.zeros(outputs))
@@ -53,5 +53,6 @@ class DemodulatedConv(nnx.Module):
 
     def __call__(self, maps: Maps) -> Maps:
         style = 1 + maps.mean((1, 2)) @ self.style[...]
+        maps = instance_norm(maps) if self.standardize else maps
         out, norm = modulate(maps, self.kernel[...], style, 1e-8, self.scale)
         return out * norm + self.bias[...]

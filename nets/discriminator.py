@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float
 
-from nets.layers import NORM_EPSILON, instance_norm
+from nets.layers import LAYOUT, NORM_EPSILON, instance_norm
 from nets.patches import Maps
 from nets.settings import DiscriminatorSettings
 
@@ -48,8 +48,8 @@ class PatchConv(nnx.Module):
         if self.singular is not None:
             left, right = jax.lax.stop_gradient(self._iterate(self.singular[...]))
             kernel = kernel / (left @ kernel.reshape(len(left), -1) @ right)
-        layout, strides = ("NHWC", "HWIO", "NHWC"), (self.stride,) * 2
-        out = jax.lax.conv_general_dilated(maps, kernel, strides, self.padding, None, None, layout)
+        strides = (self.stride,) * 2
+        out = jax.lax.conv_general_dilated(maps, kernel, strides, self.padding, None, None, LAYOUT)
         return out + self.bias[...]
 
     def refresh(self) -> None:

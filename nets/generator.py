@@ -57,6 +57,8 @@ class ResidualGenerator(nnx.Module):
         demodulated, spread = settings.family == "sicgan", settings.weight_spread
         conv = partial(DemodulatedConv if demodulated else NormalizedConv, spread=spread, rngs=rngs)
         self.stem = conv(3 * patch**2, widths[0], edge)
+        if demodulated and settings.standardize:  # Not in the stem, which needs the colours.
+            conv = partial(conv, standardize=True)
         levels = list(pairwise(widths))
         self.down = nnx.List([conv(a, b, 3, scale=0.5) for a, b in levels])
         self.blocks = nnx.List([ResidualBlock(conv, widths[-1]) for _ in range(settings.blocks)])

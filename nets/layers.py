@@ -3,10 +3,12 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array
 
-from nets.patches import Maps
+from nets.patches import Maps, to_pixels
 
 NORM_EPSILON = 1e-5
+LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 def first_weights(spread: float | None) -> nnx.Initializer:
@@ -19,6 +21,22 @@ def instance_norm(maps: Maps) -> Maps:
     centred = exact - exact.mean((1, 2), keepdims=True)
     variance = jnp.mean(centred**2, (1, 2), keepdims=True)
     return (centred * jax.lax.rsqrt(variance + NORM_EPSILON)).astype(maps.dtype)
+
+
+def doubling_conv(maps: Maps, kernel: Array) -> Maps:
+    """A transposed 3x3 convolution of stride 2, as a 2x2 one that makes four pixels at a time.
+
+    On a CPU the gradient of XLA's own takes ten times as long.
+    """
+    for axis in (1, 0):
+        first, middle, last = jnp.split(kernel, 3, axis)
+        kernel = jnp.concatenate([first, 0 * first, last, middle], axis)
+    inputs = kernel.shape[2]
+    phases = kernel.reshape(2, 2, 2, 2, inputs, -1).transpose(0, 2, 4, 1, 3, 5)
+    wide, padding = phases.reshape(2, 2, inputs, -1), ((1, 0), (1, 0))
+    return to_pixels(
+        jax.lax.conv_general_dilated(maps, wide, (1, 1), padding, None, None, LAYOUT), 2
+    )
 
 
 class NormalizedConv(nnx.Module):
@@ -34,14 +52,19 @@ class NormalizedConv(nnx.Module):
         spread: float | None = None,
         rngs: nnx.Rngs,
     ) -> None:
-        shape, init = (inputs, outputs, (kernel, kernel)), first_weights(spread)
-        self.conv: nnx.Module
-        if scale > 1:
-            self.conv = nnx.ConvTranspose(*shape, (2, 2), kernel_init=init, rngs=rngs)
-        elif scale < 1:
-            self.conv = nnx.Conv(*shape, 2, padding=1, kernel_init=init, rngs=rngs)
-        else:
-            self.conv = nnx.Conv(*shape, padding="REFLECT", kernel_init=init, rngs=rngs)
+        self.doubles = scale > 1
+        stride, padding = (2, 1) if scale < 1 else (1, "REFLECT")
+        self.conv = nnx.Conv(
+            inputs,
+            outputs,
+            (kernel, kernel),
+            stride,
+            padding=padding,
+            kernel_init=first_weights(spread),
+            rngs=rngs,
+        )
 
     def __call__(self, maps: Maps) -> Maps:
-        return instance_norm(self.conv(maps))
+        # The normalization would take a bias away again.
+        out = doubling_conv(maps, self.conv.kernel[...]) if self.doubles else self.conv(maps)
+        return instance_norm(out)

@@ -42,6 +42,8 @@ class GeneratorSettings:
     """Learn the still scene as a picture, so that the network has only the arm to draw."""
     family: Family = "sicgan"
     """Demodulated convolutions, instance normalization, or a U-Net around a transformer."""
+    standardize: bool = False
+    """Standardize the maps that go into each demodulated convolution but the first."""
     heads: int = 6
     """Attention heads of a transformer block."""
     weight_spread: float | None = None

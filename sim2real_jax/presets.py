@@ -12,7 +12,13 @@ SMALL_UPDATES, SMALL_BATCH = 3200, 2
 
 SICGAN = SicganSettings(
     generator=GeneratorSettings(
-        patch=1, widths=(64, 128, 256), blocks=9, edge_kernel=7, backdrop=False, weight_spread=0.02
+        patch=1,
+        widths=(64, 128, 256),
+        blocks=9,
+        edge_kernel=7,
+        backdrop=False,
+        standardize=True,
+        weight_spread=0.02,
     ),
     discriminator=DiscriminatorSettings(widths=(64, 128, 256, 512), first_stride=2, last_stride=1),
     image_size=224,

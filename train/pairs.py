@@ -33,7 +33,7 @@ class Pairs:
         return in_chunks(lambda joints: draw(self.scene, joints)[1], self.chunk, self.joints[rows])
 
     def real(self, rows: np.ndarray) -> np.ndarray:
-        """From 0 to 1, evened out to one exposure."""
+        """From 0 to 1, evened out to one exposure and white balance."""
         return self.photos[rows] / (255 * self.exposure[rows])
 
 

@@ -28,13 +28,12 @@ ZOOM_NUDGE, LAG_NUDGE, OFFSET_NUDGE = 0.05, 0.01, 0.02
 
 
 def exposures(photos: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """How much brighter than the `usual` picture each photo is. Both are from 0 to 1."""
-    ratios = (photos.sum(-1) + 0.01) / (usual.sum(-1) + 0.01)
-    return np.median(ratios, (1, 2))[:, None, None, None]
+    """How much brighter each photo is than the `usual` picture, in each colour."""
+    return np.median((photos + 0.01) / (usual + 0.01), (1, 2), keepdims=True)
 
 
 def evened(photos: np.ndarray) -> np.ndarray:
-    """From uint8 photos to floats at one exposure."""
+    """From uint8 photos to floats at one exposure and white balance."""
     real = photos.astype(np.float32) / 255
     return real / exposures(real, np.median(real, 0))
 

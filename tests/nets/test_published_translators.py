@@ -11,7 +11,7 @@ from flax import nnx
 import sim2real_jax as s2r
 from nets.discriminator import BatchHead, Earlier, PatchConv, PatchDiscriminator
 from nets.generator import new_generator
-from nets.layers import instance_norm
+from nets.layers import doubling_conv, instance_norm
 from nets.uvcgan import StyledConv
 
 
@@ -77,6 +77,14 @@ def test_instance_norm_standardizes_each_map_of_each_image():
     maps = np.random.default_rng(0).normal(3, 2, (2, 5, 6, 4)).astype(np.float32)
     expected = (maps - maps.mean((1, 2), keepdims=True)) / maps.std((1, 2), keepdims=True)
     np.testing.assert_allclose(instance_norm(maps), expected, atol=1e-4)
+
+
+def test_doubling_is_a_transposed_convolution():
+    random = np.random.default_rng(0)
+    maps, kernel = (np.float32(random.normal(size=s)) for s in [(2, 4, 5, 3), (3, 3, 3, 2)])
+    with jax.default_matmul_precision("highest"):
+        expected = jax.lax.conv_transpose(maps, kernel, (2, 2), "SAME")
+        np.testing.assert_allclose(jax.jit(doubling_conv)(maps, kernel), expected, atol=1e-5)
 
 
 def test_a_styled_convolution_matches_its_formula():
