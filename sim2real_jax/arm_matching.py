@@ -13,9 +13,11 @@ from sim2real_jax.progress import stage
 from sim2real_jax.run_world import as_calibration, as_pinhole
 from train import pose_match
 from train.camera_match import PHOTOS, SIZE, CameraMatcher, Match
+from train.photo_model import changes, evened
 from train.settings import CameraGuess
 
-LEAST_EXPLAINED, LEAST_EXPLAINED_UNPOSED = 0.4, 0.55  # Free poses explain more by chance.
+LEAST_EXPLAINED, LEAST_EXPLAINED_UNPOSED = 0.4, 0.6  # Free poses explain more by chance.
+LEAST_MOVING = 0.001  # Share of the pixels.
 MOST_UNPOSED = 960  # Finding a pose takes about 0.05 s.
 NO_MATCH = (
     "The simulated arm does not match the photos from any camera position. Check --robot, that "
@@ -55,6 +57,10 @@ def match_poses(
     start = known or guessed_camera(capture, mjcf, guess)
     with stage("Finding the arm's pose in each photo"):
         camera, photos = as_pinhole(start, pose_match.SIZE), capture.photos(pose_match.SIZE, rows)
+        if np.mean(changes(evened(photos)) == 1) < LEAST_MOVING:
+            raise Sim2RealError(
+                "Hardly anything changes from photo to photo. Photograph the arm in many poses."
+            )
         matcher = pose_match.PoseMatcher(load_arm(mjcf), camera, photos)
         match = matcher.find(knows_pose=known is not None)
     if not match.explained >= LEAST_EXPLAINED_UNPOSED:

@@ -5,6 +5,7 @@ are refined together by Gauss-Newton, and the two steps take turns.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import jax
@@ -15,6 +16,8 @@ from envs_mjx.camera import Pinhole
 from envs_mjx.render import Frame
 from train import photo_model as model
 from train.light_match import light_slant
+from train.outline_match import centring_shift, distances, nearest_outlines
+from train.pairs import in_chunks
 from train.photo_model import LAG, LIGHT, OFFSETS, SHIFT, THICKNESS, TURN
 from train.poses import random_poses
 
@@ -51,11 +54,8 @@ class PoseMatcher:
     """`photos` are uint8 of SIZE, and `camera` is a guess of that size."""
 
     def __init__(self, arm: Arm, camera: Pinhole, photos: np.ndarray) -> None:
-        self._arm, self._scene, self._photos = (
-            arm,
-            model.on_black(arm, camera),
-            model.evened(photos),
-        )
+        self._arm, self._scene = arm, model.on_black(arm, camera)
+        self._photos = model.evened(photos)
         self._library = random_poses(arm, LIBRARY, 0)
         self._random = np.random.default_rng(0)
         self._unknowns, self._nudges = np.zeros((2, LAG.stop + arm.joint_count), np.float32)
@@ -66,7 +66,7 @@ class PoseMatcher:
         photos = self._photos[np.linspace(0, len(self._photos) - 1, CHUNK).astype(int)]
         if not knows_pose:
             self._centre(photos)
-        joints = self._by_outline(photos)
+        joints = self._library[nearest_outlines(self._masks(self._library, np.zeros(3)), photos)]
         for pool, most_rounds, worthwhile in STAGES:
             nudges, rough = self._nudges.copy(), pool == STAGES[0][0]
             # While many poses are still wrong, they would pull the tilt and the thickness astray.
@@ -83,17 +83,17 @@ class PoseMatcher:
                 if explained[-1] - explained[-2] < worthwhile:
                     break
 
-        predictions, found, costs = self._predictions(), [], []
-        for first in range(0, len(self._photos), CHUNK):
-            chunk = np.resize(self._photos[first : first + CHUNK], photos.shape)
-            joints = self._search(chunk, [], predictions, 2)
-            found.append(self._search(chunk, [joints], predictions[:0], 1))
-            costs.append(_cost(self._misses(chunk, self._draw(found[-1]), 1)))
-        joints, cost = (np.concatenate(parts)[: len(self._photos)] for parts in (found, costs))
+        joints, cost = in_chunks(partial(self._pose, self._predictions()), CHUNK, self._photos)
         rows = np.flatnonzero(cost <= np.quantile(cost, KEPT_SHARE))
         camera = model.moved(self._scene.camera, self._unknowns)
         turn = _bearing(self._arm, self._library[: 16 * CHUNK]) / _bearing(self._arm, joints)
         return PoseMatch(camera, rows, joints[rows], float(np.angle(turn)), float(self._look[2]))
+
+    def _pose(self, predictions: np.ndarray, photos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With the camera settled: each photo's angles, and how badly they fit."""
+        joints = self._search(photos, [], predictions, 2)
+        joints = self._search(photos, [joints], predictions[:0], 1)
+        return joints, _cost(self._misses(photos, self._draw(joints), 1))
 
     def _adjust(
         self, photos: np.ndarray, joints: np.ndarray, nudges: np.ndarray, pool: int
@@ -112,43 +112,15 @@ class PoseMatcher:
     def _misses(self, photos: np.ndarray, layers: Frame, pool: int) -> np.ndarray:
         return model.pooled(model.misses(layers, photos, *self._look[:2]), pool)
 
-    def _outlines(self, joints: np.ndarray) -> np.ndarray:
-        masks = np.concatenate(
-            [self._draw(chunk).mask for chunk in joints.reshape(-1, CHUNK, joints.shape[1])]
-        )
-        return np.abs(masks - np.median(masks[: 4 * CHUNK], 0))
+    def _masks(self, joints: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        nudge = np.zeros_like(self._unknowns)
+        nudge[SHIFT] = shift
+        return in_chunks(lambda chunk: self._draw(chunk, nudge).mask, CHUNK, joints)
 
     def _centre(self, photos: np.ndarray) -> None:
-        """Aim and back off until the drawn arm sweeps the part of the frame that changes."""
-        camera, (middle, spread) = self._scene.camera, _moments(model.changes(photos) ** 4)
-        depth = float((model.PIVOT - camera.position) @ camera.rotation[2])
-        for _ in range(4):
-            drawn_middle, drawn_spread = _moments(self._outlines(self._library[: 4 * CHUNK]))
-            now = depth + self._unknowns[SHIFT][2]
-            sideways = (middle - drawn_middle) * now / np.asarray(camera.focal)
-            self._unknowns[SHIFT] += [
-                *sideways,
-                now * (np.clip(drawn_spread / spread, 0.7, 1.4) - 1),
-            ]
-
-        # That trusts the photos' poses to be spread like the library's. Matching each does not.
-        drawn, seen = model.pooled(self._outlines(self._library), 2), model.changes(photos) ** 2
-        best, pivot = (
-            np.zeros(3),
-            np.asarray(model.moved(camera, self._unknowns).project(model.PIVOT)),
-        )
-        for stride in (2, 2, 2, 1, 1, 0.5):
-            tries = best + stride * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * [1, 1, 0.04]
-            best = min(tries, key=lambda warp: _outline_cost(seen, drawn, pivot, warp))
-        now = depth + self._unknowns[SHIFT][2]
-        self._unknowns[SHIFT] += [*best[:2] * now / np.asarray(camera.focal), -now * best[2]]
-        self._scene = model.on_black(self._arm, model.moved(camera, self._unknowns))
-        self._unknowns[SHIFT] = 0
-
-    def _by_outline(self, photos: np.ndarray) -> np.ndarray:
-        """First guesses, made before the arm's colours are known."""
-        seen = model.pooled(model.changes(photos) ** 2, 2)
-        return self._library[_nearest(seen, model.pooled(self._outlines(self._library), 2))[:, 0]]
+        camera, unknowns = self._scene.camera, np.zeros_like(self._unknowns)
+        unknowns[SHIFT] = centring_shift(camera, self._masks, self._library, photos)
+        self._scene = model.on_black(self._arm, model.moved(camera, unknowns))
 
     def _relight(self, photos: np.ndarray, joints: np.ndarray) -> None:
         scene = self._scene.replace(camera=model.moved(self._scene.camera, self._unknowns))
@@ -156,8 +128,10 @@ class PoseMatcher:
         self._unknowns[LIGHT] = light_slant(scene, _poses(self._arm, joints).shapes, photos, masks)
 
     def _predictions(self) -> np.ndarray:
-        chunks = self._library.reshape(-1, CHUNK, self._arm.joint_count)
-        return np.concatenate([self._misses(BLANK, self._draw(chunk), 2) for chunk in chunks])
+        """The library as it would be photographed."""
+        return in_chunks(
+            lambda chunk: self._misses(BLANK, self._draw(chunk), 2), CHUNK, self._library
+        )
 
     def _search(
         self, photos: np.ndarray, starts: list[np.ndarray], predictions: np.ndarray, pool: int
@@ -165,7 +139,8 @@ class PoseMatcher:
         """Each photo's best angles, after refining the `starts` and rivals to them."""
         arm, rivals = self._arm, []
         if len(predictions):
-            nearest = _nearest(model.pooled(photos, 2), predictions)
+            apart = distances(model.pooled(photos, 2), predictions)
+            nearest = np.argpartition(apart, range(RIVALS), 1)[:, :RIVALS]
             rivals += list(self._library[nearest.T])
         for start in starts * (2 if len(predictions) else 5):
             # The wrist moves few pixels, so the library leaves it to chance. Try others.
@@ -221,39 +196,9 @@ _poses = jax.jit(lambda arm, joints: jax.vmap(arm.pose)(joints), static_argnums=
 
 def _bearing(arm: Arm, joints: np.ndarray) -> complex:
     """The tool's mean place on the table."""
-    chunks = np.resize(joints, (-(-len(joints) // CHUNK), CHUNK, arm.joint_count))
-    tools = np.concatenate([_poses(arm, chunk).tool for chunk in chunks])[: len(joints)]
+    tools = in_chunks(lambda chunk: _poses(arm, chunk).tool, CHUNK, joints)
     return complex(*tools[:, :2].mean(0)) + 1e-9
 
 
 def _cost(misses: np.ndarray) -> np.ndarray:
     return np.sum(misses**2, 1) + 1e-9
-
-
-def _distances(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    usual = drawn.mean(0)
-    seen, drawn = seen - usual, drawn - usual
-    return np.sum(seen**2, 1)[:, None] + np.sum(drawn**2, 1) - 2 * seen @ drawn.T
-
-
-def _nearest(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    return np.argpartition(_distances(seen, drawn), range(RIVALS), 1)[:, :RIVALS]
-
-
-def _outline_cost(
-    seen: np.ndarray, drawn: np.ndarray, pivot: np.ndarray, warp: np.ndarray
-) -> float:
-    """The share left unmatched if the drawings are shifted, and enlarged about the pivot."""
-    matrix = np.c_[(1 + warp[2]) * np.eye(2), warp[:2] - warp[2] * pivot]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    back = np.stack([cv2.warpAffine(plane, matrix, (SIZE, SIZE), flags=flags) for plane in seen])
-    rows = model.pooled(back, 2)
-    return float(_distances(rows, drawn).min(1).sum() / (np.sum(rows**2) + 1e-9))
-
-
-def _moments(planes: np.ndarray) -> tuple[np.ndarray, float]:
-    """The middle (column, row) of their weight, and its mean distance from there."""
-    weights = planes.mean(0) + 1e-9
-    places = np.indices(weights.shape)[::-1].reshape(2, -1).T
-    middle = np.average(places, 0, weights.ravel())
-    return middle, float(np.average(np.linalg.norm(places - middle, axis=-1), 0, weights.ravel()))

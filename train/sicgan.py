@@ -104,10 +104,8 @@ class Fit:
         judge = past = None
         if settings.adversarial_weight:
             pair = [PatchDiscriminator(settings.discriminator, rngs=rngs) for _ in range(2)]
-            judge, past = (
-                BothWays(*pair),
-                BothWays(*[Past.empty(settings, pair[0], len(plain))] * 2),
-            )
+            judge, blank = BothWays(*pair), Past.empty(settings, pair[0], len(plain))
+            past = BothWays(blank, blank)
         states = self._for_make.init(make), self._for_judge.init(judge)
         return FitState(
             Networks(make, judge, make if settings.average_decay else None, *states), past
@@ -143,11 +141,11 @@ class Fit:
     ) -> tuple[Scalar, tuple[Losses, BothWays]]:
         make, judge = self._cast((make, judge))
 
-        def translate(generator: Generator, images: Images) -> Images:
+        def cast_call(generator: Generator, images: Images) -> Images:
             return generator(images.astype(self._dtype)).astype(jnp.float32)
 
         make = BothWays(
-            partial(translate, make.real), make.plain and partial(translate, make.plain)
+            partial(cast_call, make.real), make.plain and partial(cast_call, make.plain)
         )
         if judge is not None and past is not None:
             judge = BothWays(

@@ -144,9 +144,10 @@ def trials(
         trials: Trials at each position.
         real_object: Ask for an object at each position, and draw no virtual one.
     """
-    devices = arm.make(api.Policy(policy).info.robot), camera.make()
+    loaded = api.Policy(policy)
+    devices = arm.make(loaded.info.robot), camera.make()
     scores = api.run_trials(
-        policy,
+        loaded,
         *devices,
         targets=targets,
         out=out,

@@ -55,7 +55,7 @@ def read_targets(file: Path) -> np.ndarray:
 
 
 def run_trials(
-    policy: Path | str,
+    policy: Policy | Path | str,
     arm: Robot,
     camera: Camera,
     *,
@@ -66,7 +66,8 @@ def run_trials(
     safety: Safety | None = None,
 ) -> Evaluation:
     """Reach for a cube drawn into the live frames, or for a real object, at each saved position."""
-    loaded, out, safety = Policy(policy), Path(out), safety or Safety()
+    loaded = policy if isinstance(policy, Policy) else Policy(policy)
+    out, safety = Path(out), safety or Safety()
     info, spots, random = loaded.info, read_targets(Path(targets)), np.random.default_rng(0)
     if trials < 1:
         raise Sim2RealError(f"--trials is {trials}. Give 1 or more.")

@@ -66,3 +66,12 @@ def test_misnamed_joint_angles_are_not_passed_over(capture, name):
 def test_a_folder_with_no_photos_is_refused(tmp_path):
     with pytest.raises(s2r.Sim2RealError, match="holds 0 photos"):
         s2r.calibrate(tmp_path, robot="ur3e", out=tmp_path / "run")
+
+
+def test_photos_of_one_pose_are_refused(capture, tmp_path):
+    first, *others = (capture / "images").iterdir()
+    for file in others:
+        shutil.copy(first, file)
+    with pytest.raises(s2r.Sim2RealError, match="Hardly anything changes"):
+        s2r.calibrate(capture / "images", robot="irb120", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
