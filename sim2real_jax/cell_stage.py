@@ -15,12 +15,13 @@ from deploy.markers import locate_camera
 from deploy.optics import Calibration
 from deploy.view_reference import SIZE as REFERENCE_SIZE
 from deploy.view_reference import make_reference
+from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, first_difference
 from sim2real_jax.view_check import check_view
-from train.settings import CameraGuess
+from train.settings import CameraGuess, SicganSettings
 
 REFERENCE_PHOTOS = 64
 UNKNOWN_TURN_DEGREES = 20.0
@@ -33,6 +34,9 @@ class Cell:
     knows_turn: bool  # Photos alone cannot tell a turn of the camera from one of joint 1.
 
     def suited(self, settings: Settings) -> Settings:
+        if not self.capture.has_joints and settings.sicgan == SicganSettings():
+            # The default translator cannot learn the arm's look without pairs.
+            settings = replace(settings, sicgan=preset("sicgan-small").sicgan)
         if self.knows_turn or settings.task.turn_spread:
             return settings
         return replace(settings, task=replace(settings.task, turn_spread=UNKNOWN_TURN_DEGREES))

@@ -166,6 +166,6 @@ def _refuse_fault(run: RunFolder, name: str, settings: Settings) -> None:
     if settings.check_translator:
         raise Sim2RealError(
             f"{message} Check the capture with `sim2real inspect`, or fit into a new --out "
-            "with more updates or another --seed."
+            "with more updates, another --seed or another --preset."
         )
     say(message)

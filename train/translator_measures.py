@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from envs_mjx.render import Frame
-from train.photo_model import fit_look
+from train.photo_model import exposures, fit_look
 
 SIZE, REACH = 64, 4  # The arm's shift is in pixels of this size, and sought this far.
 LEAST_VARIETY, LEAST_ARM, LEAST_TARGET = 0.15, 0.3, 0.5
-LARGEST_SHIFT, LARGEST_SCENE_ERROR = 1.0, 0.08
+LARGEST_SHIFT, LARGEST_SCENE_ERROR, LARGEST_COLOUR_ERROR = 1.0, 0.08, 0.12
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Measures:
     scene_error: float  # Mean absolute, between the two domains' median pictures.
     arm_shift_px: float
     arm_kept: float  # Share of the translations' variation that the drawn arm accounts for.
+    arm_colour_error: float  # Distance between the mean colours of what moves.
     variety: float  # Their variation from pose to pose, over that of the true images.
     swapped: bool
     pair_error: float | None = None  # Mean absolute, against the image of the same pose.
@@ -39,6 +40,8 @@ class Measures:
             return "does not draw the arm where it is"
         if self.scene_error > LARGEST_SCENE_ERROR:
             return f"does not reproduce the scene: its mean pixel error is {self.scene_error:.2f}"
+        if self.arm_colour_error > LARGEST_COLOUR_ERROR:
+            return "gives the arm the wrong colour"
         if self.target_kept is not None and self.target_kept < LEAST_TARGET:
             return "erases the target"
         return None
@@ -55,6 +58,7 @@ def measure(arm: Frame, translated: np.ndarray, true: np.ndarray) -> Measures:
     translated = np.clip(translated, 0, 1)
     distance = float(histogram_distances(translated, true).mean())
     translated, true = _small(translated), _small(true)
+    true /= exposures(true, np.median(true, 0))  # Or flicker would pass for the arm's motion.
     arm = jax.tree.map(_small, arm.replace(depth=None))
     shift, kept = arm_shift(arm, translated)
     (arm_is, rest_is), (arm_should, rest_should) = _colours(translated), _colours(true)
@@ -65,6 +69,7 @@ def measure(arm: Frame, translated: np.ndarray, true: np.ndarray) -> Measures:
         scene_error=float(np.abs(np.median(translated, 0) - np.median(true, 0)).mean()),
         arm_shift_px=shift,
         arm_kept=kept,
+        arm_colour_error=float(np.linalg.norm(arm_is - arm_should)),
         variety=float(np.sqrt(translated.var(0).mean() / (true.var(0).mean() + 1e-12))),
         swapped=bool(crossed < straight / 2),
     )

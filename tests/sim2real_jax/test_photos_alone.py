@@ -38,11 +38,14 @@ def test_the_camera_and_the_poses_are_found(cell, tmp_path):
         )
 
 
-def test_a_guess_that_is_not_refined_is_the_camera(capture, tmp_path):
+def test_an_unrefined_guess_is_the_camera_and_gets_an_unpaired_translator(capture, tmp_path):
     guess = s2r.CameraGuess(turn=90, elevation=30, distance=2, field_of_view=90, estimate=False)
     camera = s2r.calibrate(capture / "images", robot="irb120", out=tmp_path / "run", camera=guess)
     np.testing.assert_allclose(camera.position, [0, np.sqrt(3), 1], atol=1e-6)
     assert camera.intrinsics.fy == pytest.approx(144 / 2)
+    settings = s2r.Settings(camera=guess)
+    _, cell = begin_in_cell(capture / "images", "irb120", tmp_path / "run", settings)
+    assert cell.suited(settings).sicgan == s2r.preset("sicgan-small").sicgan
 
 
 def test_photos_as_people_keep_them_are_listed_alike(capture, tmp_path):

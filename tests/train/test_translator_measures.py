@@ -55,12 +55,19 @@ def test_each_way_of_failing_is_named_and_ranks_below_a_sound_translator(drawn):
         "collapsed": true[[0] * len(true)],
         "swapped": photographed(drawn, arm=SAND, ground=BLUE),
         "the scene": photographed(drawn, ground=SAND / 2),
+        "wrong colour": photographed(drawn, arm=BLUE[[0, 2, 1]]),
         "the arm": np.roll(true, 1, 0),
     }
     sound = measure(drawn, true + 0.05, true)
     for words, translated in failures.items():
         measures = measure(drawn, translated, true)
         assert words in measures.fault and measures.rank > sound.rank
+
+
+def test_flickering_photos_do_not_fail_a_sound_translator(drawn):
+    true = photographed(drawn)
+    gains = np.random.default_rng(0).uniform(0.6, 1.25, (len(true), 1, 1, 1))
+    assert measure(drawn, true, gains * true).fault is None
 
 
 @pytest.mark.parametrize("side", [224, 128, 80])
