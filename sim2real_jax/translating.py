@@ -29,7 +29,7 @@ class Translator:
         if name is None:
             raise Sim2RealError("Translate to real or to plain. A distilled generator does real.")
         if not (folder.path / name).exists():
-            how = "sim2real fit --distil.when always" if distilled else "sim2real fit"
+            how = "sim2real fit --distil.when always" if distilled else "sim2real fit --out NEW"
             raise Sim2RealError(f"{run} has no {name}/. Make one with `{how}`.")
 
         with folder.record(name.removesuffix("_back")) as record:

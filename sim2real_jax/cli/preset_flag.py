@@ -3,7 +3,6 @@
 import argparse
 import inspect
 from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any
 
 import tyro
@@ -20,10 +19,9 @@ def with_preset(verb: Callable[..., None], arguments: list[str]) -> Callable[...
     if "settings" not in signature.parameters:
         return verb
     parser = argparse.ArgumentParser("sim2real", add_help=False, allow_abbrev=False)
-    parser.add_argument("--preset", default="default")
+    parser.add_argument("--preset", nargs="?", const="default", default="default")
     chosen = preset(parser.parse_known_args(arguments)[0].preset)
 
-    @wraps(verb)
     def run(*given: Any, preset: str, **named: Any) -> None:
         verb(*given, **named)
 
@@ -31,5 +29,6 @@ def with_preset(verb: Callable[..., None], arguments: list[str]) -> Callable[...
     flag = inspect.Parameter("preset", settings.KEYWORD_ONLY, default="default", annotation=Name)
     parameters = [*others, flag, settings.replace(default=chosen, kind=settings.KEYWORD_ONLY)]
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__doc__ = verb.__doc__
     run.__annotations__ = verb.__annotations__ | {"preset": Name}
     return run
