@@ -51,7 +51,7 @@ class Capture:
 
     def photos(self, size: int, rows: np.ndarray | None = None) -> np.ndarray:
         """These photos, or all, as a policy would see them: uint8, RGB."""
-        files = self.files if rows is None else [self.files[row] for row in rows]
+        files = self.files if rows is None else self.only(rows).files
         with ThreadPoolExecutor(4) as pool:
             return np.stack(
                 list(pool.map(lambda file: policy_image(self.frame(file), size), files))

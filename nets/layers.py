@@ -26,7 +26,7 @@ def instance_norm(maps: Maps) -> Maps:
 def doubling_conv(maps: Maps, kernel: Array) -> Maps:
     """A transposed 3x3 convolution of stride 2, as a 2x2 one that makes four pixels at a time.
 
-    On a CPU the gradient of XLA's own takes ten times as long.
+    On a CPU the gradient of XLA's own is slow.
     """
     for axis in (1, 0):
         first, middle, last = jnp.split(kernel, 3, axis)

@@ -15,7 +15,7 @@ from nets.agent import Agent
 from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, write_whole
 from sim2real_jax.run_world import restore, run_camera, run_generator, run_world
-from sim2real_jax.settings import Settings, from_json
+from sim2real_jax.settings import Settings
 from train.a2c import learn, new_agent
 from train.checkpoint import save_network
 from train.evaluate import evaluate
@@ -52,7 +52,7 @@ def train_agent(run: RunFolder, settings: Settings) -> tuple[World, Agent, float
 
 
 def load_agent(run: RunFolder) -> tuple[World, Agent]:
-    settings = _settings(run)
+    settings = run.settings("agent")
     world = run_world(run, settings)
     like = jax.eval_shape(lambda: new_agent(world, settings.agent, jax.random.key(0)))
     return world, restore(run, "agent", like)
@@ -88,11 +88,6 @@ def write_policy(run: RunFolder, file: Path) -> None:
         **seen,
     )
     to_plain, side = None, world.scene.camera.width
-    if _settings(run).real_to_sim:
+    if run.settings("agent").real_to_sim:
         to_plain, side = run_generator(run, "translator_back")
     write_whole(file, export_policy(world, agent, info.to_metadata(), to_plain, side))
-
-
-def _settings(run: RunFolder) -> Settings:
-    with run.record("agent") as record:
-        return from_json(Settings, record["settings"])

@@ -22,15 +22,17 @@ from train.settings import SicganSettings
 from train.sicgan import Fit, one_way, translate
 from train.translator_check import HeldOut
 
-# Operations for one frame. The default generator takes 4 million and the published one 74 billion.
+# Operations for one frame. The default generator takes millions, and the published one billions.
 AFFORDABLE = {"cpu": 2e7, "gpu": 2e9, "tpu": 2e9}
 BATCH, HELD_OUT, TEACHER_CHUNK = 16, 48, 4
 
 
 def is_wanted(run: RunFolder, settings: Settings) -> bool:
     when, sicgan = settings.distil.when, settings.sicgan
-    if settings.real_to_sim or when != "auto":
-        return when == "always" and not settings.real_to_sim
+    if settings.real_to_sim:
+        return False  # No generator runs in the rollout.
+    if when != "auto":
+        return when == "always"
     if sicgan.generator == GeneratorSettings() and settings.translator_size == settings.image_size:
         return False
     generator, side = run_generator(run, "translator")

@@ -13,7 +13,7 @@ from sim2real_jax.export_stage import exporting
 from sim2real_jax.progress import say, stage
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, check_range, first_difference, from_json
+from sim2real_jax.settings import Settings, check_range, first_difference
 from train.scores import Evaluation
 from train.settings import CameraGuess
 
@@ -147,9 +147,7 @@ def _refuse_other_settings(
 ) -> None:
     if not run.has(name):
         return
-    with run.record(name) as record:
-        difference = first_difference(from_json(Settings, record["settings"]), settings, names)
-    if difference:
+    if difference := first_difference(run.settings(name), settings, names):
         raise Sim2RealError(
             f"The translator in {run.path} was fitted with {difference}. "
             "Give the same settings, or choose a new --out."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.errors import Sim2RealError, check_format, reading
+from sim2real_jax.settings import Settings, from_json
 
 FORMAT_VERSION = 1
 
@@ -55,6 +56,11 @@ class RunFolder:
         file = self.path / f"{stage}.json"
         with reading(file, "Run `sim2real transfer` or `sim2real train` to make a whole run."):
             yield json.loads(file.read_bytes())
+
+    def settings(self, stage: str) -> Settings:
+        """Those that the stage was run with."""
+        with self.record(stage) as record:
+            return from_json(Settings, record["settings"])
 
     def write(self, stage: str, record: dict[str, Any]) -> None:
         write_whole(self.path / f"{stage}.json", json.dumps(record, indent=2).encode())

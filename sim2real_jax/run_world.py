@@ -14,7 +14,7 @@ from envs_mjx.scene import Scene, plain_scene, published_camera
 from nets.generator import Generator, new_generator
 from nets.settings import GeneratorSettings
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, from_json
+from sim2real_jax.settings import Settings
 from train.checkpoint import Network, load_network
 from train.devices import use_every_core
 from train.rollout import World
@@ -66,8 +66,7 @@ def run_world(run: RunFolder, settings: Settings) -> World:
 
 def run_generator(run: RunFolder, name: str) -> tuple[Generator, int]:
     """`translator`, `translator_back` or `distilled`, and the side of its images."""
-    with run.record(name.removesuffix("_back")) as record:
-        settings = from_json(Settings, record["settings"])
+    settings = run.settings(name.removesuffix("_back"))
     sizes, side = settings.sicgan.generator, settings.translator_size
     if name == "distilled":
         sizes, side = GeneratorSettings(), settings.image_size

@@ -8,9 +8,9 @@ from jaxtyping import Array
 
 from envs_mjx.arrays import resized
 from envs_mjx.collision import Box
-from envs_mjx.render import render
 from envs_mjx.render_box import paint_box
 from sim2real_jax.pictures import captioned, save_gif, zoomed
+from train.pairs import draw
 from train.rollout import World
 
 PANEL, FRAME_MS = 256, 110
@@ -33,10 +33,9 @@ def save_animation(
 @jax.jit
 def _draw(world: World, joints: Array, targets: Box) -> tuple[Array, Array]:
     scene, colour = world.scene, jax.numpy.asarray(world.randomization.target_colour)
-    shapes = jax.vmap(scene.arm.pose)(joints).shapes
-    plain = translated = jax.vmap(render, (None, 0))(scene, shapes)
+    plain = translated = draw(scene, joints)[1]
     if world.generator is not None:
-        fine = plain if world.fine is None else jax.vmap(render, (None, 0))(world.fine, shapes)
+        fine = plain if world.fine is None else draw(world.fine, joints)[1]
         translated = plain.replace(image=resized(world.generator(fine.image), scene.camera.width))
     add_target = jax.vmap(lambda frame, target: paint_box(scene, frame, target, colour, 1.0)[0])
     return add_target(plain, targets), add_target(translated, targets)

@@ -11,12 +11,12 @@ from deploy.optics import policy_image
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
 from deploy.safety_settings import Safety
-from sim2real_jax.agent_stage import load_agent
 from sim2real_jax.pipeline import DEFAULTS, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
 from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
+from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings, check_range
 from train.scores import Evaluation, Trial, score_trials
 
@@ -72,6 +72,7 @@ def demo(
                     (joints, cell.target, policy_image(cell.read(), settings.image_size))
                 )
     with stage("Drawing the animation"):
-        world = load_agent(RunFolder.open(out / "run"))[0]
+        run = RunFolder.open(out / "run")
+        world = run_world(run, run.settings("agent"))
         save_animation(out / "demo.gif", world, *jax.tree.map(lambda *x: np.stack(x), *moments))
     return DemoResult(scores[0], scores[1], file, out / "demo.gif")
