@@ -34,6 +34,7 @@ class PolicyInfo:
     camera: Calibration
     camera_settings: dict[str, float]
     view_reference: str | None
+    camera_slack_degrees: float = 0.0  # How far the view may shift, by what training showed it.
 
     def to_metadata(self) -> dict[str, str]:
         values = {"format_version": FORMAT_VERSION, **vars(self), "camera": self.camera.to_json()}
@@ -65,16 +66,24 @@ class Policy:
                 raise ValueError(
                     "it is not an ONNX model that this ONNX Runtime can load"
                 ) from error
-            values = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+            values = json.loads(self.metadata[METADATA_KEY])
             check_format(file, values.pop("format_version"), FORMAT_VERSION)
             self.info = PolicyInfo(**values | {"camera": Calibration.from_json(values["camera"])})
             shapes = {given.name: given.shape for given in self._session.get_inputs()}
             self.image_size: int = shapes["image"][1]
             self.blank_memory = np.zeros(shapes["memory"][1], np.float32)
+            self.tells_arrival = any(end.name == "arrived" for end in self._session.get_outputs())
 
     def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
         """The next move, from a whole RGB frame of the camera that took the capture."""
         image = policy_image(frame, self.image_size)
-        feed = {"image": image[None], "memory": memory[None]}
-        delta, memory, arrived = self._session.run(["joint_delta", "next_memory", "arrived"], feed)
+        delta, memory, arrived = self.run(image[None], memory[None])
         return Command(image, delta[0], memory[0], bool(arrived[0]))
+
+    def run(self, images: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The network's three outputs for a batch. One with no `arrived` never has."""
+        feed = {"image": np.asarray(images), "memory": np.asarray(memory)}
+        if self.tells_arrival:
+            return tuple(self._session.run(["joint_delta", "next_memory", "arrived"], feed))
+        return *self._session.run(["joint_delta", "next_memory"], feed), np.zeros(len(images), bool)

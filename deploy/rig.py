@@ -15,9 +15,12 @@ from deploy.view_reference import check_unmoved
 
 @contextmanager
 def open_rig(
-    info: PolicyInfo, robot: Robot, camera: Camera, safety: Safety
+    info: PolicyInfo, robot: Robot, camera: Camera, safety: Safety, *, calibrated: bool = False
 ) -> Iterator[tuple[SafeArm, GuardedCamera]]:
-    """Nothing has moved yet when this yields. The arm is halted on the way out."""
+    """Nothing has moved yet when this yields. The arm is halted on the way out.
+
+    `calibrated` is for work that needs the camera's pose, and so allows it no slack.
+    """
     if info.view_reference is None:
         raise Sim2RealError(
             "This policy was trained on plain frames and has never seen a real cell. "
@@ -30,5 +33,6 @@ def open_rig(
         unopened as arm,
     ):
         joints = arm.joints()
-        check_unmoved(info.view_reference, eye.read(joints), info.camera, model, joints)
+        slack = 0.0 if calibrated else info.camera_slack_degrees
+        check_unmoved(info.view_reference, eye.read(joints), info.camera, model, joints, slack)
         yield arm, eye

@@ -10,7 +10,7 @@ from deploy.errors import Sim2RealError
 from deploy.optics import Calibration, policy_image
 from deploy.overlay import arm_mask
 
-SIZE, SEARCH = 128, 10
+SIZE, SEARCH = 128, 20
 STILL_LEVELS = 12  # A pixel is still if it is this close to its median in most photos.
 LARGEST_SHIFT = 1.5  # Pixels of SIZE: about half a degree.
 LEAST_DETAIL, LEAST_MATCH, CLEAR_GAIN = 0.3, 0.5, 0.02
@@ -27,7 +27,12 @@ def make_reference(photos: np.ndarray) -> str:
 
 
 def check_unmoved(
-    reference: str, frame: np.ndarray, camera: Calibration, model: ArmModel, joints: np.ndarray
+    reference: str,
+    frame: np.ndarray,
+    camera: Calibration,
+    model: ArmModel,
+    joints: np.ndarray,
+    slack_degrees: float,
 ) -> None:
     shift, match = compare(reference, frame, camera, model, joints)
     advice = "Put it back, or collect and transfer again."
@@ -36,8 +41,8 @@ def check_unmoved(
             "The view does not match the capture: the camera has moved, or the cell has changed. "
             f"{advice}"
         )
-    if shift > LARGEST_SHIFT:
-        degrees = np.degrees(shift / camera.for_policy(SIZE).intrinsics.fx)
+    degrees = np.degrees(shift / camera.for_policy(SIZE).intrinsics.fx)
+    if shift > LARGEST_SHIFT and degrees > slack_degrees:
         raise Sim2RealError(f"The camera has moved by about {degrees:.1f} degrees. {advice}")
 
 

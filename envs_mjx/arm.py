@@ -3,7 +3,7 @@
 import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ with redirect_stdout(None):  # MJX prints that its optional Warp backend is not 
     from mujoco import mjx
 
 STEP_SHARE = 0.015  # The published largest step, as a share of each joint's range.
+LOOKOUT_LEAN = 0.15  # Of joint 2's range: twice as far from home as episodes start.
 
 
 class Capsules(struct.PyTreeNode):
@@ -73,6 +74,19 @@ class Arm:
     def largest_step(self) -> np.ndarray:
         return STEP_SHARE * (self.high - self.low)
 
+    @cached_property
+    def lookout(self) -> tuple[np.ndarray, np.ndarray]:
+        """The joints and the tool point with the arm leant back, above where any episode starts."""
+        data, options = mujoco.MjData(self.model), []
+        for lean in (-LOOKOUT_LEAN, LOOKOUT_LEAN):
+            data.qpos = self.home
+            data.qpos[1] += lean * (self.high - self.low)[1]
+            mujoco.mj_kinematics(self.model, data)
+            options.append(
+                (data.qpos.astype(np.float32), data.site("tool").xpos.astype(np.float32))
+            )
+        return max(options, key=lambda option: option[1][2])
+
     @property
     def colours(self) -> np.ndarray:
         return self.model.geom_rgba[:, :3]
@@ -105,7 +119,7 @@ class Arm:
 
     def pose(self, joints: Joints) -> Pose:
         model = self.model
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # NumPy's, in MJX.
+        with quiet_mjx():
             local = mjx.kinematics(self.loose_links, self.mjx_data.replace(qpos=joints))
         turns, shifts = _chain(local.xmat, local.xpos, model.body_parentid)
 
@@ -122,6 +136,11 @@ class Arm:
         tool = model.site("tool").id
         hinges = placed(model.jnt_bodyid, local.xanchor, local.xaxis)
         return Pose(joints, shapes, sites[tool], site_axes[tool], *hinges)
+
+
+def quiet_mjx() -> warnings.catch_warnings:
+    """MJX sets off one of NumPy's warnings while it is traced."""
+    return warnings.catch_warnings(action="ignore", category=FutureWarning)
 
 
 def _chain(turns: Array, shifts: Array, parents: np.ndarray) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ Colour = Float[Array, "3"]
 Joints = Float[Array, "joints"]
 Plane = Float[Array, "height width"]
 Image = Float[Array, "height width 3"]  # RGB from 0 to 1.
+Channels = Float[Array, "3 height width"]  # The same. Whole rows vectorize; three colours do not.
 
 
 # Products are spelt as sums: GPUs round the inputs of a matrix product to 10 bits by default.
@@ -24,6 +25,18 @@ def dot(first: Array, second: Array) -> Array:
 
 def rotate(turn: Float[Array, "... 3 3"], vector: Float[Array, "... 3"]) -> Float[Array, "... 3"]:
     return dot(turn, vector[..., None, :])
+
+
+def product(first: Float[Array, "3 3"], second: Float[Array, "3 3"]) -> Float[Array, "3 3"]:
+    return rotate(first, second.T).T
+
+
+def rotation(turn: Vector) -> Float[Array, "3 3"]:
+    """About this axis, by its length in radians."""
+    angle = length(turn)
+    axis, cos = turn / angle, jnp.cos(angle)
+    skew = jnp.cross(jnp.eye(3), axis)
+    return cos * jnp.eye(3) + jnp.sin(angle) * skew + (1 - cos) * axis[:, None] * axis
 
 
 def length(vector: Array) -> Array:
@@ -38,6 +51,20 @@ def choose(flag: Array, if_set: Tree, otherwise: Tree) -> Tree:
         return jnp.where(jnp.expand_dims(flag, range(flag.ndim, first.ndim)), first, second)
 
     return jax.tree.map(where, if_set, otherwise)
+
+
+def stored(values: Array) -> Array:
+    """The same values, which a CPU is made to write out once.
+
+    Otherwise XLA redoes their sums inside each reader, one by one and up to 100 times slower.
+    It cannot fuse across a branch, whereas JAX 0.10 ignores `optimization_barrier`.
+    """
+
+    def branch() -> Array:
+        never = values[(0,) * values.ndim].astype(jnp.float32) > 1e30
+        return jax.lax.cond(never, lambda: values + values, lambda: values)
+
+    return jax.lax.platform_dependent(cpu=branch, default=lambda: values)
 
 
 def resized(images: Float[Array, "batch side side 3"], size: int) -> Array:

@@ -1,12 +1,18 @@
 """A pinhole camera, with OpenCV's conventions: x right, y down, z ahead."""
 
+from typing import cast
+
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Vector, rotate
+from envs_mjx.arrays import Vector, dot, product, rotate
+
+UP = cast(Vector, np.array([0, 0, 1], np.float32))  # A JAX array would start JAX on import.
+
+Homography = Float[Array, "3 3"]
 
 
 class Pinhole(struct.PyTreeNode):
@@ -30,6 +36,29 @@ class Pinhole(struct.PyTreeNode):
 
     def pixel_rays(self) -> Float[Array, "3 height width"]:
         return self.rays(jnp.arange(self.width), jnp.arange(self.height)[:, None])
+
+    def turned(self, spin: Float[Array, "3 3"]) -> "Pinhole":
+        """On the spot, by a rotation of the base frame."""
+        return self.replace(rotation=product(self.rotation, spin.T))
+
+
+def homography(first: Pinhole, second: Pinhole, point: Vector, normal: Vector) -> Homography:
+    """From the first camera's pixels to the second's, for what lies on one plane."""
+    right, down, ahead = first.rotation
+    right, down = right / first.focal[0], down / first.focal[1]
+    rays = jnp.stack([right, down, ahead - first.centre[0] * right - first.centre[1] * down], -1)
+    nearness = dot(rays.T, normal) / dot(point - first.position, normal)
+    x, y, z = product(
+        second.rotation, rays + (first.position - second.position)[:, None] * nearness
+    )
+    (fx, fy), (cx, cy) = second.focal, second.centre
+    return jnp.stack([fx * x + cx * z, fy * y + cy * z, z])
+
+
+def map_pixels(by: Homography, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    across, down, depth = (row[0] * x + row[1] * y + row[2] for row in by)
+    depth = jnp.maximum(depth, 1e-3)
+    return across / depth, down / depth
 
 
 def orbit_frame(side_degrees: float, elevation_degrees: float) -> tuple[np.ndarray, np.ndarray]:

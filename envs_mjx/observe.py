@@ -1,127 +1,138 @@
-"""What the policy sees: draw the arm, translate, add the target, then disturb the sensor."""
+"""What the policy sees: draw the arm, translate, repaint, add the props, then pass the sensor."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, UInt8, UInt32
+from jaxtyping import Array, Float, UInt8
 
-from envs_mjx.arm import Capsules
-from envs_mjx.arrays import Colour, Image, Scalar, resized
-from envs_mjx.reach import State
+from envs_mjx.arm import Capsules, Pose
+from envs_mjx.arrays import Channels, Colour, Flag, Image, resized, stored
+from envs_mjx.camera import UP, homography, map_pixels
+from envs_mjx.look import Look
+from envs_mjx.ranges import Ranges
 from envs_mjx.render import Frame, render
-from envs_mjx.render_box import paint_box
-from envs_mjx.scene import Scene
-from envs_mjx.settings import Randomization
-
-jax.tree_util.register_dataclass(Randomization)
-
-NOISE_PLACES, NOISE_STRIDE = 16_381, 6_257
+from envs_mjx.render_props import paint_props
+from envs_mjx.scene import Scene, ground_share
+from envs_mjx.sensor import blend, blurred, exposed, neighbours, pack
 
 Images = Float[Array, "batch height width 3"]
 Photos = UInt8[Array, "batch height width 3"]
 Translator = Callable[[Images], Images]
 
 
-class Look(struct.PyTreeNode):
-    """One draw from a `Randomization`, kept for an episode."""
+class ArmPaint(struct.PyTreeNode):
+    """One colour over some of the arm's shapes."""
 
-    target_colour: Colour
-    target_scale: Scalar
-    shadow_scale: Scalar
-    gain: Colour
-    flicker: Scalar
-    arm_jitter: Scalar
-    noise: Scalar
-    seed: UInt32[Array, ""]
+    colour: Colour
+    shapes: Float[Array, "shapes"]  # 1 where painted.
 
 
-def draw_look(ranges: Randomization, key: Array) -> Look:
-    bits = jax.random.bits(key, (12,))
-    draws = bits / 2.0**31 - 1
-    light, scale, shadow, exposure, noise = draws[:5]
-    colour = jnp.clip(jnp.asarray(ranges.target_colour) + ranges.target_tint * draws[5:8], 0, 1)
-    return Look(
-        target_colour=colour * (1 + ranges.target_light * light),
-        target_scale=1 + ranges.target_scale * scale,
-        shadow_scale=1 + ranges.shadow * shadow,
-        gain=(1 + ranges.exposure / 2 * exposure) * (1 + ranges.white_balance * draws[8:11]),
-        flicker=jnp.float32(ranges.exposure / 6),
-        arm_jitter=jnp.float32(ranges.arm_jitter),
-        noise=ranges.noise * jnp.abs(noise),
-        seed=bits[11],
+class Studio(struct.PyTreeNode):
+    """All that turns poses into frames."""
+
+    scene: Scene
+    ranges: Ranges
+    translator: Translator | None = None  # A pytree, such as a Flax module.
+    fine: Scene | None = None  # The scene at the translator's size, where that differs.
+    arm_paint: ArmPaint | None = None
+
+    def translated(self, draw: Callable[[Scene], Images]) -> Images:
+        """What `draw` makes of the scene, as the cell would look."""
+        if self.translator is None:
+            return draw(self.scene)
+        plain = stored(draw(self.fine or self.scene))
+        return stored(resized(self.translator(plain), self.scene.camera.width))
+
+    def empty(self) -> Image:
+        return self.translated(lambda scene: scene.backdrop[None])[0]
+
+    def table_colour(self) -> Colour:
+        spots = jnp.pad(self.scene.arm.workspace.spots, ((0, 0), (0, 1)))
+        columns, rows = jnp.round(self.scene.camera.project(spots)).astype(jnp.int32).clip(0).T
+        return self.empty().at[rows, columns].get(mode="clip").mean(0)
+
+    def observe(self, poses: Pose, looks: Look, steps: Array) -> Photos:
+        """Camera frames for a batch."""
+        draw = partial(jax.vmap(_draw_arm, (0, 0, 0, None)), poses, looks, steps)
+        frames, limits = draw(self.scene), self.ranges.limits
+        images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
+        images = stored(images.transpose(0, 3, 1, 2))
+        frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
+        if self.arm_paint is not None:
+            flags = self.arm_paint.shapes[:, None]
+            colours = jnp.hstack([flags, jnp.ones_like(flags), flags])
+            marked = draw(self.scene.replace(colours=colours, backdrop=0 * self.scene.backdrop))
+            images = jax.vmap(self._paint_arm)(marked, images)
+
+        def repaint(images: Array) -> Array:
+            each = jax.vmap(self._change_backdrop, (None, 0, 0, 0))
+            return each(self.empty().transpose(2, 0, 1), frames, looks, images)
+
+        def add(props: Callable[[Look], tuple], images: Array) -> Array:
+            def paint(frame: Frame, look: Look, image: Channels) -> Channels:
+                return paint_props(look.staged(self.scene), frame, image, props(look))
+
+            return jax.vmap(paint)(frames, looks, images)
+
+        def knock(images: Array) -> Array:
+            found = jax.vmap(neighbours)(stored(jax.vmap(pack)(images)), looks.sensor.knock)
+            return jax.vmap(blend)(*jax.tree.map(stored, found))
+
+        images = _only_if(self.ranges.changes_backdrop, repaint, images)
+        images = _only_if(limits.distractors > 0, partial(add, lambda x: x.distractors), images)
+        images = _only_if(self.ranges.knocks, knock, add(lambda look: (look.target,), images))
+        images = _only_if(limits.blur > 0, lambda x: jax.vmap(blurred)(x, looks), images)
+        levels = (255 * jax.vmap(exposed)(images, looks, steps) + 0.5).astype(jnp.int32)
+        return stored(jnp.clip(levels, 0, 255).astype(jnp.uint8)).transpose(0, 2, 3, 1)
+
+    def _paint_arm(self, marked: Frame, image: Channels) -> Channels:
+        """Red holds the light on the painted shapes, and green that on all of them."""
+        assert self.arm_paint is not None
+        painted, lit = marked.image[..., 0], marked.image[..., 1]
+        share = marked.mask * painted / (lit + 1e-6)
+        return (1 - share) * image + painted * self.arm_paint.colour[:, None, None]
+
+    def _change_backdrop(
+        self, empty: Channels, frame: Frame, look: Look, image: Channels
+    ) -> Channels:
+        """Swap the backdrop that the arm was drawn on for the one that this episode has."""
+        scene, camera = self.scene, look.camera
+        ground = ground_share(scene.arm, camera)
+        kept = [scene.table[:, None, None], scene.sky[:, None, None]]
+        if self.translator is not None:  # A cell is known from one view, and is taken to be flat.
+            kept = 2 * [
+                blend(*neighbours(pack(empty), homography(camera, scene.camera, 0 * UP, UP)))
+            ]
+        below, above = (
+            jnp.where(painted, paint[:, None, None], before)
+            for painted, paint, before in zip(look.painted, look.paint, kept, strict=True)
+        )
+        wanted = ground * below + (1 - ground) * above
+        return image + (1 - frame.mask) * (1 - look.shadow * frame.shadow) * (wanted - empty)
+
+
+def landmarks(pose: Pose, look: Look) -> Float[Array, "landmarks 2"]:
+    """The pixels at which the frame shows the target, the tool and every other joint."""
+    points = [look.target.box.centre[None], pose.tool[None], pose.joint_anchors[::2]]
+    x, y = look.camera.project(jnp.concatenate(points)).T
+    return jnp.stack(map_pixels(look.sensor.unknock, x, y), -1)
+
+
+def landmark_count(joints: int) -> int:
+    return 2 + (joints + 1) // 2
+
+
+def _only_if(wanted: Flag | bool, change: Callable[[Array], Array], images: Array) -> Array:
+    """A change that is turned off costs nothing, and turning it on compiles nothing."""
+    return jax.lax.cond(wanted, change, lambda same: same, images)
+
+
+def _draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
+    shapes = pose.shapes
+    shift = look.arm_jitter * look.gaussian(step, 0, shapes.start.shape)
+    return render(
+        look.staged(scene), Capsules(shapes.start + shift, shapes.end + shift, shapes.radius)
     )
-
-
-def observe(
-    scene: Scene,
-    translate: Translator | None,
-    states: State,
-    looks: Look,
-    fine: Scene | None = None,
-) -> Photos:
-    """Camera frames for a batch of states. `fine` is the scene at the translator's own size."""
-    draw = jax.vmap(_draw_arm, (None, 0, 0))
-    frames = draw(scene, states, looks)
-    if translate is not None:
-        plain = frames if fine is None else draw(fine, states, looks)
-        translated = resized(translate(_stored(plain.image)), scene.camera.width)
-        frames = frames.replace(image=_stored(translated))
-    images = _stored(jax.vmap(_finish, (None, 0, 0, 0))(scene, frames, states, looks))
-    return jnp.clip((255 * images + 0.5).astype(jnp.int32), 0, 255).astype(jnp.uint8)
-
-
-def _stored(images: Images) -> Images:
-    """The same images, which a CPU is made to write out once.
-
-    Otherwise XLA redoes their sums inside each reader, pixel by pixel and up to 100 times slower.
-    It cannot fuse across a branch, whereas JAX 0.10 ignores `optimization_barrier`.
-    """
-
-    def branch() -> Images:
-        spoilt = jnp.isnan(images[0, 0, 0, 0])
-        return jax.lax.cond(spoilt, lambda: images * jnp.nan, lambda: images)
-
-    return jax.lax.platform_dependent(cpu=branch, default=lambda: images)
-
-
-def _draw_arm(scene: Scene, state: State, look: Look) -> Frame:
-    shapes = state.pose.shapes
-    shift = look.arm_jitter * _noise(look, state, 0, shapes.start.shape)
-    shapes = Capsules(shapes.start + shift, shapes.end + shift, shapes.radius)
-    return render(scene.replace(shadow=scene.shadow * look.shadow_scale), shapes)
-
-
-def _finish(scene: Scene, frame: Frame, state: State, look: Look) -> Image:
-    return disturb(add_target(scene, frame, state, look), state, look)
-
-
-def add_target(scene: Scene, frame: Frame, state: State, look: Look) -> Image:
-    half_size = state.target.half_size * look.target_scale
-    target = state.target.replace(
-        centre=state.target.centre.at[2].set(half_size[2]), half_size=half_size
-    )
-    scene = scene.replace(shadow=scene.shadow * look.shadow_scale)
-    return paint_box(scene, frame, target, look.target_colour, 1.0 * state.present)[0]
-
-
-def disturb(image: Image, state: State, look: Look) -> Image:
-    """What a sensor does to it."""
-    gain = look.gain * (1 + look.flicker * _noise(look, state, 1, (1,)))
-    rows = image.reshape(len(image), -1)  # Whole rows vectorize; three channels do not.
-    rows = rows * jnp.tile(gain, image.shape[1]) + look.noise * _noise(look, state, 2, rows.shape)
-    return rows.reshape(image.shape)
-
-
-def _noise(look: Look, state: State, stream: int, shape: tuple[int, ...]) -> Array:
-    """Gaussian values, cut from a fixed table at a place that changes with each step.
-
-    Drawing new ones would cost more than drawing the frame does.
-    """
-    size = math.prod(shape)
-    table = np.random.default_rng(stream).standard_normal(size + NOISE_PLACES, np.float32)
-    place = (look.seed + NOISE_STRIDE * state.steps.astype(jnp.uint32)) % NOISE_PLACES
-    return jax.lax.dynamic_slice(table, (place,), (size,)).reshape(shape)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 from envs_mjx.arm import Arm, Pose
 from envs_mjx.arrays import Flag, Joints, Scalar, Vector, choose, length
 from envs_mjx.collision import Box, box_gap, self_gap, table_gap
+from envs_mjx.drives import drive
 from envs_mjx.settings import TaskSettings
 
 jax.tree_util.register_dataclass(TaskSettings)
@@ -18,8 +19,9 @@ TYPICAL_LENGTH = 0.2  # Metres. Brings lengths to about 1 for the networks.
 
 class State(struct.PyTreeNode):
     pose: Pose
+    speeds: Joints  # Zero under position control.
     target: Box
-    present: Flag  # False: the table is empty, and the goal is the middle of the workspace.
+    present: Flag  # False: the table is empty, and the goal is the arm's lookout.
     goal: Vector
     gap: Scalar  # From the arm to the nearest thing that it must not touch.
     steps: Int[Array, ""]
@@ -46,8 +48,8 @@ class Reach(struct.PyTreeNode):
         draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
         (yaw, presence), start, spots = draws[0], draws[1], draws[2:]
         present = presence >= settings.absent_share
-        spot = jnp.where(present, self._place(spots[:-1]), arm.workspace.middle)
-        turn = jnp.radians(settings.turn_spread) * (2 * spots[-1, 0] - 1) * present
+        spot = self._place(spots[:-1])
+        turn = jnp.radians(settings.turn_spread) * (2 * spots[-1, 0] - 1)
         spot = jnp.cos(turn) * spot + jnp.sin(turn) * jnp.array([-spot[1], spot[0]])
         half = settings.target_size / 2
         target = Box(jnp.append(spot, half), jnp.full(3, half), yaw * jnp.pi / 2)
@@ -56,29 +58,58 @@ class Reach(struct.PyTreeNode):
         joints = arm.home + spread * jnp.pad(2 * start - 1, (0, arm.joint_count - 2))
         joints = joints.at[0].add(turn)
         pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
-        goal, zero = jnp.append(spot, settings.goal_height), jnp.zeros((), jnp.int32)
-        return State(pose, target, present, goal, self._gap(pose, target, present), zero, zero)
+        goal = jnp.where(present, jnp.append(spot, settings.goal_height), arm.lookout[1])
+        gap, zero = self._gap(pose, target, present), jnp.zeros((), jnp.int32)
+        return State(pose, jnp.zeros_like(joints), target, present, goal, gap, zero, zero)
 
-    def step(self, state: State, action: Joints) -> tuple[State, Outcome]:
-        """Move each joint by its share, -1 to 1, of its largest step. The caller resets."""
+    def step(
+        self, state: State, action: Joints, slip: Joints | float = 0.0
+    ) -> tuple[State, Outcome]:
+        """Give each joint its share, -1 to 1, of its largest step or torque. The caller resets.
+
+        `slip` is the angles by which the joints miss.
+        """
         settings, arm = self.settings, self.arm
-        joints = state.pose.joints + jnp.clip(action, -1, 1) * arm.largest_step
-        pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
+        joints, speeds = drive(
+            arm, settings.control, state.pose.joints, state.speeds, jnp.clip(action, -1, 1)
+        )
+        pose = arm.pose(jnp.clip(joints + slip, arm.low, arm.high))
+        speeds = jnp.where((arm.low < joints) & (joints < arm.high), speeds, 0)
         gap = self._gap(pose, state.target, state.present)
-        # An arm that starts inside the margin may still back out of it.
-        refused = ~(gap >= jnp.minimum(settings.margin, state.gap))
-        moved = choose(refused, state, state.replace(pose=pose, gap=gap))
+        # An arm that starts inside the margin, or outside the ring, may still move back.
+        allowed = gap >= jnp.minimum(settings.margin, state.gap)
+        strays = self._off_ring(pose.tool) > jnp.maximum(self._off_ring(state.pose.tool), 0)
+        refused = ~allowed | (strays & settings.workspace_constraint)
+        stopped = state.replace(speeds=jnp.zeros_like(speeds))
+        moved = choose(refused, stopped, state.replace(pose=pose, speeds=speeds, gap=gap))
 
         at_goal = self.at_goal(moved)
         after = moved.replace(steps=state.steps + 1, held=state.held + at_goal)
-        reward = (
-            settings.progress_reward * (state.distance - after.distance)
-            + settings.hold_reward * at_goal
-            - settings.refusal_cost * refused
-        )
+        reward = self.reward(state.distance, after.distance, at_goal, refused, after.steps)
         terminated = after.held >= settings.hold_steps
         truncated = ~terminated & (after.steps >= settings.horizon)
         return after, Outcome(reward, terminated, truncated, refused)
+
+    def reward(
+        self, before: Array, after: Array, at_goal: Array, refused: Array, steps: Array
+    ) -> Array:
+        """For a step between these two distances, which brings the episode to this many steps."""
+        settings = self.settings
+        deadlines_missed = jnp.sum(steps[..., None] > jnp.array(settings.goal_deadlines), -1)
+        bonus = jnp.array(settings.goal_rewards)[deadlines_missed]
+        return (
+            settings.progress_reward * (before - after)
+            + jnp.where(at_goal, bonus, -settings.distance_cost * after**2)
+            - settings.refusal_cost * refused
+        )
+
+    def levels(self, state: State) -> Float[Array, "... 1 levels"]:
+        """What each joint may choose among, in one state or a batch of them."""
+        settings = self.settings
+        near = state.distance < settings.near_within * settings.success_distance
+        far_levels = jnp.array(settings.action_levels)
+        near_levels = jnp.array(settings.near_levels or settings.action_levels)
+        return jnp.where(near[..., None, None], near_levels, far_levels)
 
     def at_goal(self, state: State) -> Flag:
         return state.present & (state.distance < self.settings.success_distance)
@@ -112,6 +143,13 @@ class Reach(struct.PyTreeNode):
         radii = length(spots)
         first = jnp.argmax((radii >= inner) & (radii <= outer))
         return spots[first] * jnp.clip(radii[first], inner, outer) / radii[first]
+
+    def _off_ring(self, tool: Vector) -> Scalar:
+        """How far the tool is outside the half ring before the base, seen from above."""
+        area, radius = self.arm.workspace, length(tool[:2])
+        side = jnp.radians(area.camera_side_degrees)
+        behind = -tool[0] * jnp.cos(side) - tool[1] * jnp.sin(side)
+        return jnp.array([area.inner_radius - radius, radius - area.outer_radius, behind]).max()
 
     def _gap(self, pose: Pose, target: Box, present: Flag) -> Scalar:
         settings, arm = self.settings, self.arm

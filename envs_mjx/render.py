@@ -4,6 +4,7 @@ Each capsule is traced in a small window around it. A hit's depth, coverage and 
 into one integer, so that a scattered `min` sorts out which shape a pixel shows.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 
 import jax
@@ -108,7 +109,7 @@ def window_at(camera: Pinhole, point: Array, side: int) -> tuple[Int[Array, "2"]
     return corner, corner[0] + jnp.arange(size[0]), corner[1] + jnp.arange(size[1])
 
 
-def along(rays: Array | tuple[Array, ...], vector: Array) -> Array:
+def along(rays: Array | Sequence[Array], vector: Array | Sequence[Array]) -> Array:
     return rays[0] * vector[0] + rays[1] * vector[1] + rays[2] * vector[2]
 
 

@@ -1,5 +1,7 @@
 """All that is fixed while an arm is drawn: camera, light, colours and backdrop."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -8,13 +10,12 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from envs_mjx.arm import Arm
-from envs_mjx.arrays import Image, Scalar, Vector
+from envs_mjx.arrays import Colour, Image, Plane, Scalar, Vector
 from envs_mjx.camera import Pinhole, orbit_camera
+from envs_mjx.colours import PUBLISHED_GROUND, PUBLISHED_SKY, rgb
 
-GROUND = (0.1, 0.55, 0.2)
-SKY = (0.6, 0.6, 0.6)
-LOWEST_LIGHT_DEGREES = 35.0  # Windows leave room for the shadow of a light this low.
-LARGEST_TARGET = 1.25  # And for a target this much larger than its nominal size.
+SCREEN = (0.1, 0.55, 0.2)  # Unlike any arm, so that a translator can tell the two apart.
+GROUND_BEHIND = 0.8  # Metres behind the base at which the sky begins.
 SAMPLED_POSES = 2000
 
 
@@ -24,11 +25,12 @@ class Scene(struct.PyTreeNode):
     shadow: Scalar  # Share of the ground's brightness that a shadow takes.
     colours: Float[Array, "shapes 3"]
     backdrop: Image
+    table: Colour  # Under the targets, as the policy sees it.
+    sky: Colour
     arm: Arm = struct.field(pytree_node=False)
     shadows: bool = struct.field(pytree_node=False)
     # Each shape is traced only inside a square of this many pixels around it.
     windows: tuple[int, ...] = struct.field(pytree_node=False)
-    target_window: int = struct.field(pytree_node=False)
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:
@@ -37,22 +39,37 @@ def published_camera(arm: Arm, size: int = 64) -> Pinhole:
 
 
 def plain_scene(
-    arm: Arm, camera: Pinhole, *, shadows: bool = True, target_size: float = 0.06
+    arm: Arm, camera: Pinhole, *, shadows: bool = True, published: bool = False
 ) -> Scene:
-    """The arm on green ground under a grey sky. Call it outside `jit`: it fixes array sizes."""
-    looks_down = np.asarray(jax.jit(Pinhole.pixel_rays)(camera))[2, ..., None] < 0
+    """On a green screen, or the published ground and sky. Call it outside `jit`: it fixes sizes."""
+    colours = (rgb(PUBLISHED_GROUND), rgb(PUBLISHED_SKY)) if published else (SCREEN, SCREEN)
+    table, sky = np.array(colours, np.float32)
+    ground = np.asarray(ground_share(arm, camera))[..., None] if published else 1.0
     light = np.asarray(camera.position) * [0.3, 0.3, 0] + [0, 0, 1.5]
     return Scene(
         camera=camera,
         light=jnp.asarray(light / np.linalg.norm(light)),
         shadow=jnp.asarray(np.float32(0.4)),
         colours=jnp.asarray(arm.colours),
-        backdrop=jnp.asarray(np.where(looks_down, GROUND, SKY)),
+        backdrop=jnp.asarray(
+            np.broadcast_to(sky + ground * (table - sky), (camera.height, camera.width, 3))
+        ),
+        table=jnp.asarray(table),
+        sky=jnp.asarray(sky),
         arm=arm,
         shadows=shadows,
         windows=_arm_windows(arm, camera),
-        target_window=_target_window(arm, camera, target_size),
     )
+
+
+@partial(jax.jit, static_argnums=0)
+def ground_share(arm: Arm, camera: Pinhole) -> Plane:
+    """How much of each pixel lies below the ground's far edge."""
+    side = np.radians(arm.workspace.camera_side_degrees)
+    front, edge = np.array([np.cos(side), np.sin(side), 0]), [-np.sin(side), np.cos(side), 0]
+    below = jnp.cross(jnp.array(edge), camera.position + GROUND_BEHIND * front)
+    sine = jnp.sum(camera.pixel_rays() * below[:, None, None], 0) / jnp.linalg.norm(below)
+    return jnp.clip(0.5 + sine * camera.focal[1], 0, 1)
 
 
 def _arm_windows(arm: Arm, camera: Pinhole) -> tuple[int, ...]:
@@ -66,12 +83,6 @@ def _arm_windows(arm: Arm, camera: Pinhole) -> tuple[int, ...]:
         middles.append(data.geom_xpos.copy())
     by_shape = zip(np.swapaxes(middles, 0, 1), arm.model.geom_rbound, strict=True)
     return tuple(window_for(camera, places, radius) for places, radius in by_shape)
-
-
-def _target_window(arm: Arm, camera: Pinhole, size: float) -> int:
-    shadow_length = 1 / np.tan(np.radians(LOWEST_LIGHT_DEGREES))
-    radius = LARGEST_TARGET * size * np.hypot(np.sqrt(2) + shadow_length, 1) / 2
-    return window_for(camera, np.pad(arm.workspace.spots, ((0, 0), (0, 1))), radius)
 
 
 def window_for(camera: Pinhole, middles: np.ndarray, radius: float) -> int:

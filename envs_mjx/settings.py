@@ -1,6 +1,17 @@
 """The task and its randomization as plain data. Importing this does not start JAX."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Literal
+
+import tyro
+
+Control = Literal["position", "servo", "torque"]
+Shape = Literal["cube", "capsule", "ellipsoid", "cylinder"]
+
+UNIFORM = "uniform"  # In a list of colours: each of red, green and blue is drawn from 0 to 1.
+MOST_COLOURS = 16
+STATIC = {"static": True}  # Such a setting changes the compiled program.
+USUAL_RED = "#cc1a14"
 
 
 @dataclass(frozen=True)
@@ -10,7 +21,7 @@ class TaskSettings:
     goal_height: float = 0.13
     """Height of the goal over the table. The papers use 0.03, the centre of the cube."""
     target_size: float = 0.06
-    """Side of the target cube."""
+    """Side of the usual target."""
     success_distance: float = 0.05
     """The tool point is at the goal when it is this close."""
     settle_steps: int = 4
@@ -22,46 +33,126 @@ class TaskSettings:
     margin: float = 0.015
     """Moves that come this close to the table, the target or the arm itself are refused."""
     keep_out: tuple[tuple[float, float, float, float, float, float], ...] = field(
-        default=(), metadata={"static": True}
+        default=(), metadata=STATIC
     )
     """Boxes that the arm stays out of, each XMIN XMAX YMIN YMAX ZMIN ZMAX."""
+    workspace_constraint: bool = False
+    """Also refuse moves that take the tool out of the half ring in which targets lie."""
     start_spread: float = 0.15
     """Joints 1 and 2 start up to this share of half their range away from home."""
     turn_spread: float = 0.0
     """Degrees by which a whole episode may be turned about the base. Photos alone set it to 20."""
-    absent_share: float = 0.06
-    """Share of training episodes with no target, in which the arm must not claim arrival."""
+    absent_share: float = 0.08
+    """Share of training episodes with no target, in which the arm must rise and wait."""
+    control: Control = field(default="position", metadata=STATIC)
+    """What an action sets: the joints themselves, the goals of their servos, or their torques."""
     progress_reward: float = 10.0
     """Reward for each metre gained."""
-    hold_reward: float = 0.2
-    """Reward for each step at the goal."""
+    goal_rewards: tuple[float, ...] = (0.2,)
+    """Reward for a step at the goal: up to each of the goal deadlines, and after the last."""
+    goal_deadlines: tuple[int, ...] = ()
+    """Rising step counts, one fewer than the goal rewards."""
+    distance_cost: float = 0.0
+    """Reward lost at each step away from the goal, for each square metre of the distance."""
     refusal_cost: float = 0.3
     """Reward lost for each refused move."""
-    action_levels: tuple[float, ...] = field(
-        default=(-1.0, -0.4, -0.1, 0.0, 0.1, 0.4, 1.0), metadata={"static": True}
-    )
-    """Each joint's choice of moves, rising, as shares of its largest step."""
+    action_levels: tuple[float, ...] = (-1.0, -0.4, -0.1, 0.0, 0.1, 0.4, 1.0)
+    """Each joint's choice of moves, rising, as shares of its largest step or torque."""
+    near_levels: tuple[float, ...] = ()
+    """As many other levels, which take their place near the goal."""
+    near_within: float = 1.5
+    """What counts as near, in success distances."""
+    likeliest_level: bool = field(default=False, metadata=STATIC)
+    """Outside training take each joint's likeliest level, and not the mean of its levels."""
+
+    @property
+    def tells_arrival(self) -> bool:
+        return self.hold_steps > 1
+
+    @property
+    def only_simulated(self) -> str | None:
+        """Why no real arm can follow a policy for this task."""
+        if self.control == "torque":
+            return "Torque control exists only in simulation"
+        if self.near_levels:
+            return "Actions that depend on the true distance exist only in simulation"
+        return None
 
 
 @dataclass(frozen=True)
 class Randomization:
-    """How far the look of a training episode may stray. Zero turns a change off."""
+    """How far each episode may stray. Colours are names such as red, #RRGGBB, or uniform."""
 
-    target_colour: tuple[float, float, float] = (0.8, 0.1, 0.08)
-    """The target's RGB colour, from 0 to 1."""
-    target_tint: float = 0.12
-    """Largest change to each of those three values."""
+    target_colours: Annotated[
+        tuple[str, ...], tyro.conf.arg(name="target-colour", prefix_name=False)
+    ] = (UNIFORM,)
+    """The target's colour, or several. Small objects of other colours are then ignored."""
+    target_contrast: float = 0.3
+    """Least RGB distance of a uniform target colour from the table's."""
+    target_tint: float = 0.22
+    """Largest change to each of the target's red, green and blue, from 0 to 1."""
     target_light: float = 0.3
     """Largest relative change to the light on the target."""
-    target_scale: float = 0.15
-    """Largest relative change to the target's size."""
+    target_shapes: tuple[Shape, ...] = ("cube", "capsule", "ellipsoid", "cylinder")
+    """The target's shape is one of these."""
+    target_scale: tuple[float, float] = (0.5, 1.5)
+    """Least and largest size of the target, as multiples of --target-size."""
+    target_stretch: float = 0.3
+    """Largest relative change to its height alone."""
+    distractors: float = 0.6
+    """Chance of a large object, and the same of a small one that is not the target."""
+    ground_colours: tuple[str, ...] = ()
+    """The ground is painted in one of these. With none it stays as it is."""
+    sky_colours: tuple[str, ...] = ()
+    """The same for all that lies beyond the ground."""
+    background_colours: tuple[str, ...] = ()
+    """The same for ground and sky together."""
+    camera_turn: tuple[float, float] = (0.0, 0.0)
+    """Least and most degrees by which the camera goes around the base, anticlockwise."""
+    camera_rise: tuple[float, float] = (0.0, 0.0)
+    """The same for going up and over the base."""
+    knock_degrees: float = 3.5
+    """Largest turn of the camera on its mount."""
+    knock_distance: float = 0.06
+    """Largest shift of the mount, in metres."""
+    light_turn: float = 90.0
+    """Most degrees by which the light turns about the vertical."""
     shadow: float = 0.6
     """Largest relative change to the darkness of shadows."""
+    uneven_light: float = 0.2
+    """Largest relative change to brightness from the middle of the frame to an edge."""
+    exposure: tuple[float, float] = (0.6, 1.25)
+    """Least and largest factor on a frame's brightness."""
+    flicker: float = 0.02
+    """Standard deviation of that factor from frame to frame."""
+    white_balance: float = 0.08
+    """Largest relative change to each colour channel."""
+    blur: float = 0.4
+    """Largest standard deviation of blur, in pixels."""
+    noise: tuple[float, float] = (0.0, 0.02)
+    """Least and largest standard deviation of Gaussian pixel noise, where 1 is white."""
     arm_jitter: float = 0.003
     """Standard deviation, in metres, of where each part of the arm is drawn."""
-    exposure: float = 0.12
-    """Largest relative change to a frame's brightness."""
-    white_balance: float = 0.04
-    """Largest relative change to each colour channel."""
-    noise: float = 0.02
-    """Largest standard deviation of pixel noise."""
+    joint_error: float = 0.05
+    """Standard deviation, in degrees, by which each joint misses each move."""
+    delay_share: float = 0.0
+    """Share of episodes in which each frame shows the arm as it was a step before."""
+
+    @property
+    def usual_colour(self) -> str:
+        """One that a target may have."""
+        return next((name for name in self.target_colours if name.lower() != UNIFORM), USUAL_RED)
+
+    @classmethod
+    def none(cls, **ranges: Any) -> "Randomization":
+        """A red cube in a scene that never changes, but for the given ranges."""
+        zeros: dict[str, Any] = {each.name: 0.0 for each in fields(cls) if each.type is float}
+        still = cls(
+            target_colours=("red",),
+            target_shapes=("cube",),
+            target_scale=(1.0, 1.0),
+            exposure=(1.0, 1.0),
+            noise=(0.0, 0.0),
+            **zeros,
+        )
+        return replace(still, **ranges)

@@ -5,7 +5,8 @@ from jaxtyping import Array
 
 from envs_mjx.arm import Arm
 from envs_mjx.arrays import Joints, Vector, length
-from envs_mjx.reach import State
+from envs_mjx.drives import coasting
+from envs_mjx.reach import Reach, State
 
 # Weights against the position error, in metres for each radian.
 POINT_DOWN = 0.05
@@ -17,8 +18,16 @@ GAIN = 0.7  # Below 1, so that a student who misjudges the distance does not ove
 APPROACH_SLOPE, APPROACH_LIFT = 0.3, 0.04  # The gripper travels high and comes down last.
 
 
-def teacher_action(arm: Arm, state: State) -> Joints:
-    """One damped least-squares step to the goal with the gripper down, as shares of a step."""
+def teacher_action(task: Reach, state: State) -> Joints:
+    """Towards the goal, or the lookout if the table is empty, as shares of a step."""
+    arm = task.arm
+    way = jnp.where(state.present, _way_to_goal(arm, state), arm.lookout[0] - state.pose.joints)
+    shares = GAIN * (way - coasting(arm, task.settings.control, state.speeds)) / arm.largest_step
+    return shares / jnp.maximum(jnp.abs(shares).max(), 1)
+
+
+def _way_to_goal(arm: Arm, state: State) -> Joints:
+    """One damped least-squares step, with the gripper down."""
     pose = state.pose
     lift = jnp.minimum(APPROACH_SLOPE * length((state.goal - pose.tool)[:2]), APPROACH_LIFT)
     moves_tool = jnp.cross(pose.joint_axes, pose.tool - pose.joint_anchors).T
@@ -38,8 +47,7 @@ def teacher_action(arm: Arm, state: State) -> Joints:
         + STAY_NEAR_HOME**2 * (arm.home - pose.joints)
         - wall * intrusion / 2
     )
-    shares = GAIN * jnp.linalg.solve(stiffness, pull) / arm.largest_step
-    return shares / jnp.maximum(jnp.abs(shares).max(), 1)
+    return jnp.linalg.solve(stiffness, pull)
 
 
 def _around_base(tool: Vector, goal: Vector) -> Array:

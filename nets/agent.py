@@ -5,14 +5,14 @@ import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, UInt8
 
-from nets.patches import OverlappingConv, to_patches
+from nets.finder import Finder, Sightings, standing_out
+from nets.patches import HalvingConv, OverlappingConv, to_patches
 from nets.settings import AgentSettings
 
 Images = UInt8[Array, "batch height width 3"]
 Memory = Float[Array, "batch memory"]
 
 STRIDE = 4
-CONTRAST = 4.0  # Brings a frame's difference from the empty scene to about 1 on the arm.
 
 
 class Decision(struct.PyTreeNode):
@@ -22,42 +22,47 @@ class Decision(struct.PyTreeNode):
 
 
 class Agent(nnx.Module):
-    """`geometry` and `critic_view` are the sizes of the true-state vectors used in training.
-
-    With `geometry` 0 there is no guess at the state or at arrival, as in the published network.
-    """
+    """`geometry`, `critic_view` and `landmarks` are the sizes of what training knows to be true."""
 
     def __init__(
         self,
         settings: AgentSettings,
-        empty_scene: Float[Array, "height width 3"],
         *,
+        image_size: int,
         joints: int,
         levels: int,
         geometry: int,
         critic_view: int,
+        landmarks: int,
         rngs: nnx.Rngs,
     ) -> None:
+        def init(gain: float = 1.0) -> nnx.Initializer:
+            if settings.orthogonal:
+                return nnx.initializers.orthogonal()
+            return nnx.initializers.variance_scaling(gain**2, "fan_in", "uniform")
+
         def linear(inputs: int, outputs: int, gain: float = 1.0) -> nnx.Linear:
-            init = nnx.initializers.variance_scaling(gain**2, "fan_in", "uniform")
-            return nnx.Linear(inputs, outputs, kernel_init=init, rngs=rngs)
+            return nnx.Linear(inputs, outputs, kernel_init=init(gain), rngs=rngs)
 
         first, second = settings.first_filters, settings.second_filters
         dense, memory, head = settings.dense_width, settings.memory_width, settings.head_width
-        rows, columns = (((side - 8) // 4 - 4) // 2 + 1 for side in empty_scene.shape[:2])
+        side = image_size // STRIDE - 1
         self.joints, self.memory_size = joints, 2 * memory
-        empty_patches = to_patches(empty_scene[None], STRIDE)
-        self.empty_scene = nnx.Variable(empty_patches) if settings.normalize else None
-        self.first = OverlappingConv(3, first, STRIDE, rngs=rngs)
-        self.second = nnx.Conv(first, second, (5, 5), 2, padding="VALID", rngs=rngs)
-        self.dense = linear(rows * columns * second, dense)
+        self.first = OverlappingConv(3 + settings.normalize, first, STRIDE, init(), rngs=rngs)
+        self.second = HalvingConv(first, second, init(), rngs=rngs)
+        self.dense = linear(((side - 5) // 2 + 1) ** 2 * second, dense)
         self.norm = nnx.LayerNorm(dense, rngs=rngs) if settings.normalize else None
+        sizes = {"side": side, "stride": STRIDE, "landmarks": landmarks}
+        width = settings.finder_width
+        self.finder = Finder(first, width, dense, **sizes, rngs=rngs) if width else None
+        self.from_landmarks = linear(self.finder.outputs, dense, 2.0) if self.finder else None
+        seen = 2 * dense if self.finder else dense
         # Two layers, not a cell: the first then runs once over all the steps of a rollout.
-        self.gates_from_frame = linear(dense, 4 * memory)
+        self.gates_from_frame = linear(seen, 4 * memory)
         self.gates_from_memory = linear(memory, 4 * memory)
-        self.head = linear(dense + memory, head, 1.4) if head else None
+        self.head = linear(seen + memory, head, 1.4) if head else None
         self.actor = linear(head or memory, joints * levels, 0.01)
-        self.guess = linear(head or memory, 1 + geometry, 0.1) if geometry else None
+        self.guess = linear(head or memory, 1 + geometry, 0.1) if settings.guesses else None
         width = settings.critic_width
         self.sees_state = width > 0
         self.critic = (
@@ -74,15 +79,18 @@ class Agent(nnx.Module):
 
     def __call__(self, images: Images, memory: Memory) -> tuple[Array, Memory]:
         """One step: the features that `decide` and `value` read, and the next memory."""
-        seen = self._see(images)
+        seen, _ = self._see(images)
         memory, recalled = self._remember(memory, self.gates_from_frame(seen))
         return self._features(seen, recalled), memory
 
     def replay(
         self, images: UInt8[Array, "time batch height width 3"], memory: Memory, ended: Array
-    ) -> Float[Array, "time batch features"]:
-        """The features of many steps at once. The memory is wiped after a step that `ended`."""
-        seen = self._see(images.reshape(-1, *images.shape[2:])).reshape(*ended.shape, -1)
+    ) -> tuple[Float[Array, "time batch features"], Sightings | None]:
+        """Many steps at once. The memory is wiped after a step that `ended`."""
+        seen, found = jax.tree.map(
+            lambda flat: flat.reshape(*ended.shape, *flat.shape[1:]),
+            self._see(images.reshape(-1, *images.shape[2:])),
+        )
 
         def step(memory: Memory, inputs: tuple[Array, Array]) -> tuple[Memory, Array]:
             gates, wiped = inputs
@@ -90,7 +98,7 @@ class Agent(nnx.Module):
             return jnp.where(wiped[:, None], 0, memory), recalled
 
         _, recalled = jax.lax.scan(step, memory, (self.gates_from_frame(seen), ended))
-        return self._features(seen, recalled)
+        return self._features(seen, recalled), found
 
     def decide(self, features: Array) -> Decision:
         logits = self.actor(features)
@@ -103,13 +111,18 @@ class Agent(nnx.Module):
     def value(self, features: Array, critic_view: Array) -> Array:
         return self.critic(critic_view if self.sees_state else features)[..., 0]
 
-    def _see(self, images: Images) -> Array:
-        patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
-        if self.empty_scene is not None:
-            patches = CONTRAST * (patches - jax.lax.stop_gradient(self.empty_scene[...]))
-        maps = nnx.relu(self.second(nnx.relu(self.first(patches))))
-        seen = self.dense(maps.reshape(maps.shape[0], self.dense.in_features))
-        return nnx.relu(seen if self.norm is None else self.norm(seen))
+    def _see(self, images: Images) -> tuple[Array, Sightings | None]:
+        if self.norm is None:
+            patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
+        else:
+            patches = standing_out(images, STRIDE)
+        maps = nnx.relu(self.first(patches))
+        seen = self.dense(nnx.relu(self.second(maps)).reshape(-1, self.dense.in_features))
+        seen = nnx.relu(seen if self.norm is None else self.norm(seen))
+        if self.finder is None or self.from_landmarks is None:
+            return seen, None
+        landmarks, found = self.finder(maps, seen)
+        return jnp.concatenate([seen, nnx.relu(self.from_landmarks(landmarks))], -1), found
 
     def _remember(self, memory: Memory, gates: Array) -> tuple[Memory, Array]:
         cell, recalled = jnp.split(memory, 2, -1)

@@ -1,5 +1,6 @@
 """Moving between pixels and squares of pixels, so that strided convolutions become products."""
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -25,10 +26,11 @@ class OverlappingConv(nnx.Module):
     It takes `to_patches(images, stride)`. On a CPU it is faster than XLA's own convolution.
     """
 
-    def __init__(self, inputs: int, outputs: int, stride: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, stride: int, init: nnx.Initializer, *, rngs: nnx.Rngs
+    ) -> None:
         self.stride = stride
-        shape = (2 * stride, 2 * stride, inputs, outputs)
-        self.kernel = nnx.Param(nnx.initializers.lecun_uniform()(rngs.params(), shape))
+        self.kernel = nnx.Param(init(rngs.params(), (2 * stride, 2 * stride, inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, patches: Maps) -> Maps:
@@ -38,3 +40,23 @@ class OverlappingConv(nnx.Module):
         top_left, top_right, low_left, low_right = jnp.split(parts, 4, -1)
         top = top_left[:, :-1, :-1] + top_right[:, :-1, 1:]
         return top + low_left[:, 1:, :-1] + low_right[:, 1:, 1:] + self.bias[...]
+
+
+class HalvingConv(nnx.Module):
+    """An unpadded 5x5 convolution of stride 2, as one of stride 1 over squares of four positions.
+
+    On a CPU its gradient is several times faster than that of XLA's own.
+    """
+
+    def __init__(self, inputs: int, outputs: int, init: nnx.Initializer, *, rngs: nnx.Rngs) -> None:
+        self.kernel = nnx.Param(init(rngs.params(), (5, 5, inputs, outputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs))
+
+    def __call__(self, maps: Maps) -> Maps:
+        odd, outputs = maps.shape[1] % 2, self.bias.shape[0]
+        squares = to_patches(jnp.pad(maps, ((0, 0), (0, odd), (0, odd), (0, 0))), 2)
+        kernel = jnp.pad(self.kernel[...], ((0, 1), (0, 1), (0, 0), (0, 0)))
+        kernel = kernel.reshape(3, 2, 3, -1, outputs).swapaxes(1, 2).reshape(3, 3, -1, outputs)
+        layout = ("NHWC", "HWIO", "NHWC")
+        halved = jax.lax.conv_general_dilated(squares, kernel, (1, 1), "VALID", None, None, layout)
+        return halved + self.bias[...]

@@ -19,7 +19,13 @@ class AgentSettings:
     memory_width: int = 128
     """Width of the LSTM."""
     normalize: bool = True
-    """Subtract the empty scene from each frame, and add LayerNorm after the dense layer."""
+    """See each pixel against its surroundings, and add LayerNorm after the dense layer."""
+    finder_width: int = 16
+    """Filters of a branch that finds the target and the joints. 0 leaves it out, as published."""
+    guesses: bool = True
+    """Add a head that guesses the true state, and whether the tool has arrived."""
+    orthogonal: bool = False
+    """Start from orthogonal weights, as published."""
     head_width: int = 128
     """Width of a layer between the LSTM and the heads. 0 leaves it out, as published."""
     critic_width: int = 64

@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from sim2real_jax.hardware.trials import run_trials as run_trials
     from sim2real_jax.hardware.trials import save_targets as save_targets
     from sim2real_jax.inspection import inspect as inspect
+    from sim2real_jax.judging import bench as bench
+    from sim2real_jax.judging import evaluate as evaluate
+    from sim2real_jax.judging import saliency as saliency
     from sim2real_jax.pipeline import calibrate as calibrate
-    from sim2real_jax.pipeline import evaluate as evaluate
     from sim2real_jax.pipeline import export as export
     from sim2real_jax.pipeline import fit as fit
     from sim2real_jax.pipeline import train as train
@@ -66,7 +68,8 @@ _NAMES = {
     "envs_mjx.robots": "built_in_models",
     "envs_mjx.settings": "Randomization TaskSettings",
     "nets.settings": "AgentSettings DiscriminatorSettings GeneratorSettings",
-    "sim2real_jax.pipeline": "calibrate evaluate export fit train transfer",
+    "sim2real_jax.judging": "bench evaluate saliency",
+    "sim2real_jax.pipeline": "calibrate export fit train transfer",
     "sim2real_jax.practice.cell": "PracticeCell",
     "sim2real_jax.practice.demo": "demo",
     "sim2real_jax.settings": "Settings",

@@ -11,62 +11,88 @@ import numpy as np
 
 from deploy.errors import Sim2RealError
 from deploy.policy_file import PolicyInfo
-from nets.agent import Agent
+from envs_mjx.colours import rgb
+from sim2real_jax.frozen import world_record
+from sim2real_jax.heat_maps import workspace_map
+from sim2real_jax.interim import Interim
 from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, write_whole
 from sim2real_jax.run_world import restore, run_camera, run_generator, run_world
 from sim2real_jax.settings import Settings
 from train.a2c import learn, new_agent
 from train.checkpoint import save_network
-from train.evaluate import evaluate
+from train.evaluate import play
 from train.export import export_policy
+from train.policy import Actor, AgentActor
 from train.rollout import World
-from train.scores import Evaluation
+from train.scores import SimulatedEvaluation
 
 RECENT_UPDATES = 100
 
 
-def train_agent(run: RunFolder, settings: Settings) -> tuple[World, Agent, float]:
-    """Also returns the steps a second, timed from the first update on so as to omit compiling."""
-    batch = settings.a2c.environments * settings.a2c.rollout_steps
-    updates = max(settings.steps // batch, 1)
+def train_agent(run: RunFolder, settings: Settings) -> tuple[World, AgentActor, float]:
+    """Also returns the steps a second, not counting compiling or evaluating."""
+    batch = settings.a2c.batch
+    updates, between = (max(n // batch, 1) for n in (settings.steps, settings.evaluation_interval))
     endings: deque[tuple[float, float]] = deque(maxlen=RECENT_UPDATES)
+    seconds, began = 0.0, None
     with stage("Training the policy", updates) as advance:
         world = run_world(run, settings)
+        interim = Interim(world, run.path / "curve.csv")
         learning = learn(world, settings.agent, settings.a2c, updates, settings.seed)
         for done, update in enumerate(learning, 1):
             agent, metrics = update[0], jax.device_get(update[1])
+            seconds += 0 if began is None else time.perf_counter() - began
             if not np.isfinite(jax.tree.leaves(metrics)).all():
                 raise Sim2RealError("Training diverged. Lower --a2c.learning-rate.")
-            if done == 1:
-                began = time.perf_counter()
+            if done % between == 0 and updates - done > between / 2:
+                interim.add(agent, done * batch)
+            began = time.perf_counter()
             endings.append((metrics.succeeded, metrics.timed_out))
             succeeded, timed_out = np.sum(endings, 0)
             share = succeeded / max(succeeded + timed_out, 1e-9)
-            advance(done, f"{share:.0%} of episodes hold the goal while exploring")
-        steps_per_second = (updates - 1) * batch / (time.perf_counter() - began)
-        save_network(run.path / "agent", agent)
-    figures = {"steps": updates * batch, "steps_per_second": steps_per_second}
-    run.write("agent", figures | {"settings": asdict(settings)})
-    return world, agent, steps_per_second
+            advance(done, f"{share:.0%} of episodes succeed while exploring")
+        kept = interim.best(interim.add(agent, updates * batch))
+        save_network(run.path / "agent", kept.agent)
+        interim.plot()
+    steps_per_second = (updates - 1) * batch / max(seconds, 1e-9)
+    figures = {"steps": updates * batch, "kept_steps": kept.steps}
+    run.write(
+        "agent", figures | {"steps_per_second": steps_per_second, "settings": asdict(settings)}
+    )
+    return world, AgentActor.of(kept.agent, settings.task), steps_per_second
 
 
-def load_agent(run: RunFolder) -> tuple[World, Agent]:
+def load_actor(run: RunFolder) -> tuple[World, AgentActor]:
     settings = run.settings("agent")
     world = run_world(run, settings)
     like = jax.eval_shape(lambda: new_agent(world, settings.agent, jax.random.key(0)))
-    return world, restore(run, "agent", like)
+    return world, AgentActor.of(restore(run, "agent", like), settings.task)
 
 
-def score(world: World, agent: Agent, episodes: int, seed: int) -> Evaluation:
+def score(
+    world: World, actor: Actor, episodes: int, seed: int, heat_map: Path | None
+) -> SimulatedEvaluation:
     with stage("Evaluating in simulation"):
-        return evaluate(world, agent, episodes, seed)
+        played = play(world, actor, episodes, seed)
+    if heat_map is not None:
+        heat_map.parent.mkdir(parents=True, exist_ok=True)
+        workspace_map(played.goals, played.distances.min(1)).savefig(heat_map, dpi=100)
+    return played.scores()
 
 
 def write_policy(run: RunFolder, file: Path) -> None:
     """Only for `export_stage`'s own process."""
-    world, agent = load_agent(run)
-    arm, task = world.task.arm, world.task.settings
+    (world, actor), settings = load_actor(run), run.settings("agent")
+    arm, task, ranges, camera = (
+        world.task.arm,
+        settings.task,
+        settings.randomization,
+        run_camera(run),
+    )
+    knock = ranges.knock_degrees + np.degrees(
+        ranges.knock_distance / np.linalg.norm(camera.position)
+    )
     seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
     if run.capture_digest is not None:
         with run.record("calibration") as record:
@@ -82,12 +108,15 @@ def write_policy(run: RunFolder, file: Path) -> None:
         horizon=task.horizon,
         start_spread=task.start_spread,
         target_size=task.target_size,
-        target_colour=list(world.randomization.target_colour),
+        target_colour=list(rgb(ranges.usual_colour)),
         keep_out=list(task.keep_out),
-        camera=run_camera(run),
+        camera=camera,
+        camera_slack_degrees=float(knock),
         **seen,
     )
-    to_plain, side = None, world.scene.camera.width
-    if run.settings("agent").real_to_sim:
+    scene = world.studio.scene
+    to_plain, side = None, scene.camera.width
+    if settings.real_to_sim:
         to_plain, side = run_generator(run, "translator_back")
-    write_whole(file, export_policy(world, agent, info.to_metadata(), to_plain, side))
+    metadata = info.to_metadata() | world_record(run, settings, scene)
+    write_whole(file, export_policy(world, actor, metadata, to_plain, side))

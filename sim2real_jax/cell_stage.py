@@ -15,6 +15,7 @@ from deploy.markers import locate_camera
 from deploy.optics import Calibration
 from deploy.view_reference import SIZE as REFERENCE_SIZE
 from deploy.view_reference import make_reference
+from envs_mjx.settings import USUAL_RED, Randomization
 from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
 from sim2real_jax.robots import robot_model
@@ -25,6 +26,15 @@ from train.settings import CameraGuess, SicganSettings
 
 REFERENCE_PHOTOS = 64
 UNKNOWN_TURN_DEGREES = 20.0
+STILL_CELL: dict[str, Any] = {
+    "target_colours": (USUAL_RED,),
+    "target_tint": 0.12,
+    "target_scale": (0.85, 1.15),
+    "exposure": (0.94, 1.06),
+    "white_balance": 0.04,
+    **dict.fromkeys(["knock_degrees", "knock_distance", "distractors"], 0.0),
+    **dict.fromkeys(["light_turn", "uneven_light", "blur"], 0.0),
+}
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,18 @@ class Cell:
         if not self.capture.has_joints and settings.sicgan == SicganSettings():
             # The default translator cannot learn the arm's look without pairs.
             settings = replace(settings, sicgan=preset("sicgan-small").sicgan)
+        if settings.real_to_sim:
+            settings = replace(settings, randomization=_for_real_to_sim(settings.randomization))
         if self.knows_turn or settings.task.turn_spread:
             return settings
         return replace(settings, task=replace(settings.task, turn_spread=UNKNOWN_TURN_DEGREES))
+
+
+def _for_real_to_sim(ranges: Randomization) -> Randomization:
+    """Its generator knows one view of one cell, so ranges left at their defaults are narrowed."""
+    usual = Randomization()
+    untouched = (name for name in STILL_CELL if getattr(ranges, name) == getattr(usual, name))
+    return replace(ranges, **{name: STILL_CELL[name] for name in untouched})
 
 
 def begin_in_cell(

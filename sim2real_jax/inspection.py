@@ -12,7 +12,7 @@ from deploy.errors import Sim2RealError
 from deploy.markers import focal_ratio, locate_camera
 from deploy.optics import Calibration
 from deploy.overlay import arm_mask
-from envs_mjx.settings import Randomization, TaskSettings
+from envs_mjx.settings import TaskSettings
 from envs_mjx.workspace import Workspace
 from sim2real_jax.robots import robot_model
 from sim2real_jax.settings import Settings
@@ -23,6 +23,7 @@ SIZE, OVERLAY_SIZE, OVERLAY_GRID, SEARCHED_PHOTOS = 128, 320, (2, 4), 64
 LARGEST_DISAGREEMENT = 0.015  # Metres, at the arm, between the markers' camera and the arm's.
 LARGEST_OFFSET, LARGEST_LAG = np.radians(5), 0.12
 LARGEST_ZOOM_BY_MARKERS, LARGEST_ZOOM_BY_ARM = 0.04, 0.2
+OTHER_HUE = 35.0  # Of 255: a colour's distance from every shade of the table's.
 GUESS = CameraGuess()
 LAGGING = "Photos lag their angles by {}. Let the arm settle, and drop old frames, before each."
 
@@ -154,19 +155,17 @@ def _field_of_view(capture: Capture, zoom: float) -> dict[str, str]:
 
 
 def _left_target(capture: Capture, camera: Calibration, model: ArmModel) -> dict[str, str]:
-    """Looks for a target-sized patch of the target's colour in the workspace, off the arm."""
+    """Looks for a target-sized patch of another hue than the table's, apart from the arm."""
     view, rows = camera.for_policy(SIZE), capture.sample(SEARCHED_PHOTOS)
-    hue, side = np.array(Randomization().target_colour), TaskSettings().target_size
+    side = TaskSettings().target_size
     area = (side * view.intrinsics.fx / np.linalg.norm(view.position)) ** 2
     workspace, places = Workspace.of(model.mujoco).spots, []
+    pixels = view.project(np.pad(workspace, ((0, 0), (0, 1)))).round().clip(0, SIZE - 1).astype(int)
     for photo, joints in zip(capture.photos(SIZE, rows) + 1.0, capture.joints[rows], strict=True):
-        likeness = photo @ hue / np.linalg.norm(photo, axis=-1) / np.linalg.norm(hue)
-        alike = (
-            (likeness > 0.96)
-            & (photo[..., 0] > 50)
-            & (arm_mask(view, model, joints, grown=0.04) == 0)
-        )
-        _, _, boxes, centres = cv2.connectedComponentsWithStats(alike.astype(np.uint8))
+        table = np.median(photo[pixels[:, 1], pixels[:, 0]], 0)
+        off_hue = np.linalg.norm(np.cross(photo, table), axis=-1) / np.linalg.norm(table)
+        marked = (off_hue > OTHER_HUE) | (arm_mask(view, model, joints, grown=0.02) > 0)
+        _, _, boxes, centres = cv2.connectedComponentsWithStats(marked.astype(np.uint8))
         sizes = boxes[1:, cv2.CC_STAT_AREA] / area
         for spot in view.on_table(centres[1:][(sizes > 0.4) & (sizes < 6)], side / 2):
             if np.linalg.norm(workspace - spot, axis=-1).min() < 2 * side:
@@ -175,9 +174,8 @@ def _left_target(capture: Capture, camera: Calibration, model: ArmModel) -> dict
         return {}
     x, y = np.median(np.array(places), axis=0).tolist()
     return {
-        "target": f"Something like the target lies near x {x:.2f}, y {y:.2f}. "
-        "The policy would learn "
-        "to ignore it there. Take it away and collect again."
+        "target": f"Something like a target lies near x {x:.2f}, y {y:.2f}. "
+        "The policy would learn to ignore it there. Take it away and collect again."
     }
 
 

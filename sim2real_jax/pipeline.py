@@ -1,5 +1,6 @@
 """The verbs. Each checks its input before it starts JAX, and skips stages that a run has done."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -10,15 +11,15 @@ from deploy.optics import Calibration
 from deploy.safety_settings import merged
 from sim2real_jax.cell_stage import Cell, begin_in_cell
 from sim2real_jax.export_stage import exporting
+from sim2real_jax.judging import SEED as EVALUATION_SEED
 from sim2real_jax.progress import say, stage
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, check_range, first_difference
-from train.scores import Evaluation
+from sim2real_jax.settings import Settings, first_difference
+from train.scores import SimulatedEvaluation
 from train.settings import CameraGuess
 
 DEFAULTS = Settings()
-EVALUATION_SEED = 803
 TRUSTED_SHARE = 0.9
 TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
 TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
@@ -26,8 +27,8 @@ TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim transla
 
 @dataclass(frozen=True)
 class Result:
-    policy: Path
-    evaluation: Evaluation  # In simulation, on the frames that the policy was trained on.
+    policy: Path | None  # None for a task that exists only in simulation.
+    evaluation: SimulatedEvaluation  # In simulation, on the frames that the policy was trained on.
     steps_per_second: float
 
 
@@ -55,7 +56,8 @@ def train(
     settings.check()
     out, settings = Path(out), _with_keep_out(settings, robot, capture)
     if (out / "agent.json").exists():
-        missing = "" if (out / "policy.onnx").exists() else f", or run `sim2real export {out}`"
+        whole = (out / "policy.onnx").exists() or settings.task.only_simulated
+        missing = "" if whole else f", or run `sim2real export {out}`"
         raise Sim2RealError(f"{out} already holds a trained policy. Choose a new --out{missing}.")
     if capture is None:
         if settings.real_to_sim:
@@ -70,41 +72,44 @@ def train(
 
     from sim2real_jax import agent_stage
 
-    world, agent, steps_per_second = agent_stage.train_agent(run, settings)
-    with exporting(run.path, run.policy):
-        scores = agent_stage.score(world, agent, settings.evaluation_episodes, EVALUATION_SEED)
+    world, actor, steps_per_second = agent_stage.train_agent(run, settings)
+    policy, episodes = run.policy, settings.evaluation_episodes
+    reason, heat_map = settings.task.only_simulated, run.path / "evaluation.png"
+    with nullcontext() if reason else exporting(run.path, policy):
+        scores = agent_stage.score(world, actor, episodes, EVALUATION_SEED, heat_map)
         run.write("evaluation", asdict(scores))
+    if reason:
+        say(f"{reason}, so there is no policy file.")
     if scores.stopped_10cm < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
-    return Result(run.policy, scores, steps_per_second)
+    return Result(None if reason else policy, scores, steps_per_second)
 
 
 def transfer(
     capture: Path | str, *, robot: str, out: Path | str, settings: Settings = DEFAULTS
 ) -> Result:
     """Every stage, from a capture folder to `out/policy.onnx`."""
+    check_exportable(settings)
     return train(robot=robot, out=out, capture=capture, settings=settings)
-
-
-def evaluate(run: Path | str, *, episodes: int = 1000, seed: int = EVALUATION_SEED) -> Evaluation:
-    """Score a run's policy in simulation, on the kind of frames that it was trained on."""
-    check_range("episodes", episodes)
-    check_range("seed", seed)
-    folder = RunFolder.open(Path(run))
-
-    from sim2real_jax import agent_stage
-
-    return agent_stage.score(*agent_stage.load_agent(folder), episodes, seed)
 
 
 def export(run: Path | str, *, out: Path | str | None = None) -> Path:
     """Write a run's policy file: to `out`, or else into the run."""
     folder = RunFolder.open(Path(run))
+    check_exportable(folder.settings("agent"))
     file = folder.policy if out is None else Path(out)
     if file.exists():
         raise Sim2RealError(f"{file} exists. Name a new file with --out.")
     with stage("Exporting"), exporting(folder.path, file):
         return file
+
+
+def check_exportable(settings: Settings) -> None:
+    if reason := settings.task.only_simulated:
+        raise Sim2RealError(
+            f"{reason}, so there can be no policy file. Use `sim2real train` and "
+            "`sim2real evaluate`, or position control with one set of action levels."
+        )
 
 
 def _with_keep_out(settings: Settings, robot: str, capture: Path | str | None) -> Settings:

@@ -1,11 +1,13 @@
-"""Named settings: ours, and the published translators at full and at small size."""
+"""Named settings: ours, the published tasks and agent, and the published translators."""
 
 from dataclasses import replace
 
 from deploy.errors import Sim2RealError
-from nets.settings import DiscriminatorSettings, GeneratorSettings
+from envs_mjx.mdps import MDPS
+from envs_mjx.settings import Randomization
+from nets.settings import AgentSettings, DiscriminatorSettings, GeneratorSettings
 from sim2real_jax.settings import Settings
-from train.settings import PretrainingSettings, SicganSettings
+from train.settings import A2CSettings, PretrainingSettings, SicganSettings
 
 PUBLISHED_PHOTOS = 910  # 70% of 1,300: the updates of one epoch.
 SMALL_UPDATES, SMALL_BATCH = 3200, 2
@@ -80,7 +82,6 @@ def _small_residual(full: SicganSettings) -> SicganSettings:
 
 _TRANSLATORS = {
     "default": SicganSettings(),
-    "paper": SICGAN,
     "cyclegan": CYCLEGAN,
     "uvcgan": UVCGAN,
     "sicgan-small": _small_residual(SICGAN),
@@ -94,10 +95,56 @@ _TRANSLATORS = {
         pretraining=PretrainingSettings(updates=500, batch=4, learning_rate=2e-3),
     ),
 }
-PRESETS = {name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()}
+# Table 4.2 and section 4.2.1 of the thesis.
+PAPER = Settings(
+    steps=70_000_000,
+    seed=123,
+    task=MDPS["m2"],
+    randomization=Randomization.none(),
+    agent=AgentSettings(
+        normalize=False,
+        finder_width=0,
+        guesses=False,
+        orthogonal=True,
+        head_width=0,
+        critic_width=0,
+    ),
+    a2c=A2CSettings(
+        environments=8,
+        rollout_steps=50,
+        restyle=False,
+        updates_a_rollout=1,
+        replay_steps=0,
+        newest_share=1.0,
+        optimizer="rmsprop",
+        learning_rate=1e-4,
+        schedule="constant",
+        discount=0.99,
+        trace_decay=1.0,
+        normalize_advantages=False,
+        sum_steps=True,
+        policy_weight=1.0,
+        value_weight=1.0,
+        entropy_weight=0.01,
+        imitation_weight=0.0,
+        geometry_weight=0.0,
+        arrival_weight=0.0,
+        landmark_weight=0.0,
+        gradient_limit=40.0,
+    ),
+    sicgan=SICGAN,
+)
+_OUR_LEARNER = Settings(
+    steps=100_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
+)
+PRESETS = {
+    **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
+    "paper": PAPER,
+    **{name: replace(_OUR_LEARNER, task=task) for name, task in MDPS.items()},
+}
 
 
 def preset(name: str) -> Settings:
-    if name not in PRESETS:
+    if name.lower() not in PRESETS:
         raise Sim2RealError(f"There is no preset {name!r}. Choose {', '.join(PRESETS)}.")
-    return PRESETS[name]
+    return PRESETS[name.lower()]

@@ -1,5 +1,9 @@
 """Rebuilding the simulated world of a run from its folder."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +13,8 @@ from deploy.errors import reading
 from deploy.optics import Calibration, Intrinsics
 from envs_mjx.arm import load_arm
 from envs_mjx.camera import Pinhole
+from envs_mjx.observe import Studio
+from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Reach
 from envs_mjx.scene import Scene, plain_scene, published_camera
 from nets.generator import Generator, new_generator
@@ -44,35 +50,65 @@ def run_camera(run: RunFolder) -> Calibration:
 
 def run_scene(run: RunFolder, settings: Settings, size: int) -> Scene:
     """Under the cell's light, once a translator has found it."""
-    pinhole, target = as_pinhole(run_camera(run), size), settings.task.target_size
-    scene = plain_scene(load_arm(run.mjcf), pinhole, shadows=settings.shadows, target_size=target)
+    camera, published = as_pinhole(run_camera(run), size), run.capture_digest is None
+    scene = plain_scene(load_arm(run.mjcf), camera, shadows=settings.shadows, published=published)
     if not (settings.translate and run.has("translator")):
         return scene
     with run.record("translator") as record:
-        light, shadow = (jnp.asarray(np.float32(record[name])) for name in ("light", "shadow"))
+        return lit(scene, record)
+
+
+def lit(scene: Scene, record: dict[str, Any]) -> Scene:
+    light, shadow = (jnp.asarray(np.float32(record[name])) for name in ("light", "shadow"))
     return scene.replace(light=light, shadow=shadow)
 
 
 def run_world(run: RunFolder, settings: Settings) -> World:
-    scene = run_scene(run, settings, settings.image_size)
-    world = World(Reach(scene.arm, settings.task), scene, settings.randomization)
-    if run.capture_digest is None or settings.real_to_sim or not settings.translate:
-        return world
-    name = "distilled" if settings.distil.when == "always" else "translator"
-    generator, size = run_generator(run, name)
-    fine = None if size == settings.image_size else run_scene(run, settings, size)
-    return world.replace(generator=generator, fine=fine)
+    name = None if settings.real_to_sim else translator_name(run, settings)
+    translator = run_generator(run, name) if name else None
+    return build_world(settings, partial(run_scene, run, settings), settings.image_size, translator)
+
+
+def build_world(
+    settings: Settings,
+    scene_of_size: Callable[[int], Scene],
+    size: int,
+    translator: tuple[Generator, int] | None,
+) -> World:
+    scene = scene_of_size(size)
+    studio = Studio(scene, Ranges.of(settings.randomization))
+    if translator is not None:
+        generator, side = translator
+        fine = None if side == size else scene_of_size(side)
+        studio = studio.replace(translator=generator, fine=fine)
+        studio = studio.replace(scene=scene.replace(table=jax.jit(Studio.table_colour)(studio)))
+    return World(Reach(scene.arm, settings.task), studio)
+
+
+def translator_name(run: RunFolder, settings: Settings) -> str | None:
+    """The generator that makes frames look like the run's cell, if it has one."""
+    if run.capture_digest is None or not settings.translate:
+        return None
+    return "distilled" if settings.distil.when == "always" else "translator"
 
 
 def run_generator(run: RunFolder, name: str) -> tuple[Generator, int]:
     """`translator`, `translator_back` or `distilled`, and the side of its images."""
+    sizes, side = generator_sizes(run, name)
+    return restore(run, name, blank_generator(sizes, side)), side
+
+
+def generator_sizes(run: RunFolder, name: str) -> tuple[GeneratorSettings, int]:
     settings = run.settings(name.removesuffix("_back"))
-    sizes, side = settings.sicgan.generator, settings.translator_size
     if name == "distilled":
-        sizes, side = GeneratorSettings(), settings.image_size
+        return GeneratorSettings(), settings.image_size
+    return settings.sicgan.generator, settings.translator_size
+
+
+def blank_generator(sizes: GeneratorSettings, side: int) -> Generator:
+    """Shapes with no values."""
     still = jax.ShapeDtypeStruct((side, side, 3), jnp.float32)
-    like = jax.eval_shape(lambda still: new_generator(sizes, still, still, rngs=nnx.Rngs(0)), still)
-    return restore(run, name, like), side
+    return jax.eval_shape(lambda still: new_generator(sizes, still, still, rngs=nnx.Rngs(0)), still)
 
 
 def restore(run: RunFolder, stage: str, like: Network) -> Network:

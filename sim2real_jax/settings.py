@@ -1,14 +1,15 @@
 """Every setting of a run in one tree, with the values that each may take."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import tyro
 
 from deploy.errors import Sim2RealError
-from envs_mjx.settings import Randomization, TaskSettings
+from envs_mjx.colours import rgb
+from envs_mjx.settings import MOST_COLOURS, UNIFORM, Randomization, Shape, TaskSettings
 from nets.settings import AgentSettings
 from train.settings import A2CSettings, CameraGuess, DistillationSettings, SicganSettings
 
@@ -23,8 +24,18 @@ RANGES = {
     "target_size": (0.02, 0.12),
     "success_distance": (0.005, 0.2),
     "margin": (0, 0.05),
-    "action_levels": (-1, 1),
-    "target_scale": (0, 0.25),
+    "target_scale": (0.1, 5),
+    "camera_turn": (-90, 90),
+    "camera_rise": (-25, 45),
+    "knock_degrees": (0, 10),
+    "knock_distance": (0, 0.2),
+    "light_turn": (0, 180),
+    "exposure": (0.1, 2),
+    "blur": (0, 0.7),
+    "arm_jitter": (0, 0.02),
+    "joint_error": (0, 5),
+    "goal_rewards": (-1000, 1000),
+    "evaluation_interval": (1, 10**10),
     "absent_share": (0, 0.5),
     "held_out_share": (0.05, 0.5),
     "environments": (1, 65_536),
@@ -38,9 +49,17 @@ RANGES = {
     "pool": (0, 1000),
     "weight_spread": (1e-4, 1),
     **dict.fromkeys(["betas", "discriminator_betas", "average_decay"], (0, 0.999999)),
-    **dict.fromkeys(["discount", "trace_decay", "start_spread", "target_colour"], (0, 1)),
+    **dict.fromkeys(["action_levels", "near_levels"], (-1, 1)),
+    **dict.fromkeys(
+        ["discount", "trace_decay", "start_spread", "distractors", "newest_share"], (0, 1)
+    ),
+    **dict.fromkeys(["target_contrast", "target_tint", "target_light", "target_stretch"], (0, 1)),
+    **dict.fromkeys(["shadow", "flicker", "white_balance", "noise", "delay_share"], (0, 1)),
+    "uneven_light": (0, 0.5),
     **dict.fromkeys(["learning_rate", "discriminator_rate"], (1e-8, 1)),
-    **dict.fromkeys(["horizon", "hold_steps", "rollout_steps", "batch"], (1, 1000)),
+    **dict.fromkeys(
+        ["horizon", "hold_steps", "rollout_steps", "batch", "updates_a_rollout"], (1, 1000)
+    ),
     **dict.fromkeys(["updates", "episodes", "evaluation_episodes"], (1, 10**7)),
     **dict.fromkeys(["first_filters", "second_filters", "dense_width", "memory_width"], (1, 4096)),
     **dict.fromkeys(
@@ -53,7 +72,7 @@ RANGES = {
 class Settings:
     """How to train."""
 
-    steps: int = 400_000
+    steps: int = 250_000
     """Environment steps to train the policy for."""
     seed: int = 0
     """Seed of everything random."""
@@ -67,7 +86,9 @@ class Settings:
     """Train on plain frames, and put a translator from the camera's frames in the policy file."""
     check_translator: bool = True
     """Refuse to train a policy on a translator that has failed its checks."""
-    evaluation_episodes: int = 400
+    evaluation_interval: int = 50_000
+    """Steps between tries of the policy on 40 fixed episodes. The best checkpoint is kept."""
+    evaluation_episodes: int = 1000
     """Simulated episodes that score the finished policy."""
     task: Annotated[TaskSettings, tyro.conf.arg(name="")] = field(default_factory=TaskSettings)
     randomization: Randomization = field(default_factory=Randomization)
@@ -82,23 +103,18 @@ class Settings:
         return self.sicgan.image_size or self.image_size
 
     def check(self) -> None:
+        _check_randomization(self.randomization)
         for name, value in flatten(asdict(self)):
             # The arm's model checks the boxes as it builds them.
-            if name != "task.keep_out" and not isinstance(value, str | None):
+            unchecked = name.endswith(("keep_out", "_colours", "_shapes"))
+            left_out = name.endswith(("near_levels", "goal_deadlines")) and not value
+            if not (unchecked or left_out or isinstance(value, str | None)):
                 check_range(name, value)
         _check_choices(self)
         self._check_translator()
-        task = self.task
+        _check_task(self.task)
         if self.image_size % 4:
             raise Sim2RealError(f"image_size is {self.image_size}. Give a multiple of 4.")
-        if len(task.action_levels) < 2 or list(task.action_levels) != sorted(
-            set(task.action_levels)
-        ):
-            raise Sim2RealError("Give two or more action_levels, in rising order.")
-        if task.settle_steps >= task.hold_steps:
-            raise Sim2RealError(
-                "Episodes would end before arrival. Set hold_steps over settle_steps."
-            )
 
     def _check_translator(self) -> None:
         sicgan, generator, side = self.sicgan, self.sicgan.generator, self.translator_size
@@ -115,6 +131,46 @@ class Settings:
             raise Sim2RealError("Give sicgan.adversarial_weight or paired_weight above 0.")
         if self.real_to_sim and not self.translate:
             raise Sim2RealError("real_to_sim needs a translator. Leave out --no-translate.")
+
+
+def _check_task(task: TaskSettings) -> None:
+    def rises(values: tuple[float, ...]) -> bool:
+        return list(values) == sorted(set(values))
+
+    if len(task.action_levels) < 2 or not rises(task.action_levels):
+        raise Sim2RealError("Give two or more action_levels, in rising order.")
+    if len(task.near_levels) not in (0, len(task.action_levels)) or not rises(task.near_levels):
+        raise Sim2RealError("Give as many near_levels as action_levels, in rising order, or none.")
+    if len(task.goal_rewards) != len(task.goal_deadlines) + 1 or not rises(task.goal_deadlines):
+        raise Sim2RealError("Give rising goal_deadlines, one fewer than the goal_rewards.")
+    if task.tells_arrival and task.settle_steps >= task.hold_steps:
+        raise Sim2RealError("Episodes would end before arrival. Set hold_steps over settle_steps.")
+
+
+def _check_randomization(ranges: Randomization) -> None:
+    for name, hint in get_type_hints(Randomization).items():
+        value = getattr(ranges, name)
+        if get_origin(hint) is tuple and not isinstance(value, tuple | list):
+            raise Sim2RealError(f"{name} is {value!r}. Give a tuple.")
+        if hint == tuple[float, float] and (len(value) != 2 or value[0] > value[1]):
+            raise Sim2RealError(f"{name} is {value}. Give the least, then the most.")
+        if name.endswith("_colours"):
+            least = int(name == "target_colours")
+            if not least <= len(value) <= MOST_COLOURS:
+                raise Sim2RealError(f"Give from {least} to {MOST_COLOURS} {name}.")
+            check_colours(name, [each for each in value if str(each).lower() != UNIFORM])
+    if not ranges.target_shapes or set(ranges.target_shapes) - set(get_args(Shape)):
+        raise Sim2RealError(f"Choose target_shapes among {', '.join(get_args(Shape))}.")
+
+
+def check_colours(name: str, colours: Iterable[str]) -> None:
+    for colour in map(str, colours):
+        try:
+            rgb(colour)
+        except ValueError:
+            raise Sim2RealError(
+                f"{name} has {colour!r}. Give a name such as blue, or a code such as '#0d38b8'."
+            ) from None
 
 
 def check_range(name: str, value: Any) -> None:

@@ -7,20 +7,18 @@ import jax
 import numpy as np
 
 from deploy.errors import Sim2RealError
-from envs_mjx.reach import Reach
 from nets.generator import Generator
 from sim2real_jax.cell_stage import Cell
 from sim2real_jax.fitting import Fitting, Row, tidy
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import run_scene
+from sim2real_jax.run_world import build_world, run_scene
 from sim2real_jax.settings import Settings
 from sim2real_jax.translator_report import Report
 from train.batches import Showing, inpainting
 from train.checkpoint import save_network
 from train.pairs import pair_up
 from train.poses import random_poses
-from train.rollout import World
 from train.sicgan import Fit, FitState, pretraining
 from train.translator_check import HeldOut
 
@@ -78,7 +76,7 @@ def _showing(run: RunFolder, cell: Cell, settings: Settings) -> Showing:
     scene, posed = run_scene(run, settings, side), capture.has_joints
     joints = capture.joints[order] if posed else random_poses(scene.arm, len(order), settings.seed)
     pairs = pair_up(scene, capture.photos(side, order), joints, posed, settings.sicgan.batch)
-    world = World(Reach(scene.arm, settings.task), pairs.scene, settings.randomization)
+    world = build_world(settings, lambda _: pairs.scene, side, None)
     return Showing(pairs, world if settings.real_to_sim else None)
 
 

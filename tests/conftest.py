@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -10,6 +11,19 @@ from train.devices import use_every_core
 use_every_core()
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each costly fixture is made by one worker: the demo's users go together, then each file's."""
+    for item in items:
+        group = "demo" if "demo" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_once(tmp_path_factory):
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
 
 
 @pytest.fixture(scope="session", params=sorted(s2r.built_in_models()))
@@ -52,6 +66,6 @@ def capture(clean_capture, tmp_path):
 def demo(tmp_path_factory):
     """One short run of the whole chain, shared by every test that needs a trained policy."""
     short = s2r.Settings(
-        steps=110_000, sicgan=s2r.SicganSettings(updates=250), evaluation_episodes=80
+        steps=60_000, sicgan=s2r.SicganSettings(updates=250), evaluation_episodes=80
     )
     return s2r.demo(tmp_path_factory.mktemp("demo"), episodes=20, settings=short)

@@ -9,9 +9,12 @@ from jaxtyping import Array, Bool, Float, Int
 from envs_mjx.arrays import Scalar
 from envs_mjx.reach import Outcome
 from nets.agent import Decision
+from nets.finder import Sightings
 from train.settings import A2CSettings
 
 Steps = Float[Array, "time batch"]
+
+TARGET_WEIGHT = 4.0  # Against each of the arm's landmarks, which are far easier to find.
 
 
 class Targets(struct.PyTreeNode):
@@ -23,6 +26,8 @@ class Targets(struct.PyTreeNode):
     taught: Float[Array, "time batch joints levels"]
     geometry: Float[Array, "time batch geometry"]
     arrived: Bool[Array, "time batch"]
+    landmarks: Float[Array, "time batch landmarks 2"]
+    present: Bool[Array, "time batch"]
 
 
 class Losses(struct.PyTreeNode):
@@ -32,6 +37,7 @@ class Losses(struct.PyTreeNode):
     imitation: Scalar
     geometry: Scalar
     arrival: Scalar
+    landmarks: Scalar
 
 
 def advantages(
@@ -55,30 +61,54 @@ def advantages(
     return jax.lax.scan(back, jnp.zeros_like(last_value), (errors, outcome), reverse=True)[1]
 
 
-def spread_over_levels(actions: Array, levels: Float[Array, "levels"]) -> Array:
+def spread_over_levels(actions: Array, levels: Float[Array, "... levels"]) -> Array:
     """Probabilities on the two levels around each action, whose mean is that action."""
-    above = jnp.clip((actions[..., None] - levels[:-1]) / jnp.diff(levels), 0, 1)
+    above = jnp.clip((actions[..., None] - levels[..., :-1]) / jnp.diff(levels), 0, 1)
     return -jnp.diff(above, prepend=1.0, append=0.0)
 
 
-def a2c_loss(
-    settings: A2CSettings, decision: Decision, values: Steps, targets: Targets
-) -> tuple[Scalar, Losses]:
+def landmark_loss(found: Sightings, pixels: Array, present: Array) -> Scalar:
+    """The four cells around each landmark should claim it, and should point to it."""
+    centres = jnp.array(found.centres)
+    true = jnp.clip(found.in_cells(pixels), 0, centres.max())[..., None]
+    there = jnp.ones(pixels.shape[:-1]).at[..., 0].set(present)
+    across, down = jnp.unstack(jnp.maximum(1 - jnp.abs(true - centres), 0), axis=-2)
+    shares = there[..., None] * across * down
+    misses = jnp.abs(found.places - true).sum(-2)
+    surprise = jax.nn.softplus(jax.nn.logsumexp(found.odds, -1))
+    each = surprise + jnp.sum(shares * (misses - found.odds), -1)
+    return jnp.average(each, -1, jnp.ones(each.shape[-1]).at[0].set(TARGET_WEIGHT)).mean()
+
+
+def measure_losses(
+    decision: Decision,
+    found: Sightings | None,
+    values: Steps,
+    targets: Targets,
+    on_policy: Bool[Array, "batch"],
+) -> Losses:
+    """A2C's own terms hold only for the rollouts that the present policy made."""
     log_odds = jax.nn.log_softmax(decision.logits)
     chosen = jnp.sum(jax.nn.one_hot(targets.choice, log_odds.shape[-1]) * log_odds, (-2, -1))
-    geometry = arrival = jnp.zeros(())
+    geometry = arrival = landmarks = jnp.zeros(())
+    if found is not None:
+        landmarks = landmark_loss(found, targets.landmarks, targets.present)
     if decision.geometry is not None and decision.arrival is not None:
         errors = optax.huber_loss(decision.geometry, targets.geometry, delta=0.1) / 0.1
         geometry = jnp.mean(errors)
         arrival = optax.sigmoid_binary_cross_entropy(decision.arrival, 1.0 * targets.arrived).mean()
-    losses = Losses(
-        policy=-jnp.mean(chosen * targets.advantage),
-        value=0.5 * jnp.mean((values - targets.value) ** 2),
-        entropy=-jnp.sum(jnp.exp(log_odds) * log_odds, (-2, -1)).mean(),
+    return Losses(
+        policy=-jnp.mean(on_policy * chosen * targets.advantage),
+        value=0.5 * jnp.mean(on_policy * (values - targets.value) ** 2),
+        entropy=-jnp.mean(on_policy * jnp.sum(jnp.exp(log_odds) * log_odds, (-2, -1))),
         imitation=-jnp.sum(targets.taught * log_odds, -1).mean(),
         geometry=geometry,
         arrival=arrival,
+        landmarks=landmarks,
     )
+
+
+def total_loss(settings: A2CSettings, losses: Losses) -> Scalar:
     total = (
         settings.policy_weight * losses.policy
         + settings.value_weight * losses.value
@@ -86,5 +116,6 @@ def a2c_loss(
         + settings.imitation_weight * losses.imitation
         + settings.geometry_weight * losses.geometry
         + settings.arrival_weight * losses.arrival
+        + settings.landmark_weight * losses.landmarks
     )
-    return total, losses
+    return total * (settings.rollout_steps if settings.sum_steps else 1)

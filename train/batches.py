@@ -8,8 +8,10 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from envs_mjx.observe import add_target, disturb, draw_look
+from envs_mjx.look import Look
 from envs_mjx.render import Frame
+from envs_mjx.render_props import paint_props
+from envs_mjx.sensor import exposed
 from train.pairs import Pairs, in_chunks
 from train.rollout import World
 from train.sicgan_loss import Batch
@@ -85,10 +87,14 @@ def _draws(random: np.random.Generator, size: int) -> np.ndarray:
 
 @jax.jit
 def _with_targets(world: World, plain: Frame, photos: Frame, seeds: Array) -> tuple[Array, Array]:
-    def paint(plain: Frame, photo: Frame, seed: Array) -> tuple[Array, Array]:
-        for_state, for_look = jax.random.split(jax.random.key(seed))
-        state, look = world.task.reset(for_state), draw_look(world.randomization, for_look)
-        drawn, taken = (add_target(world.scene, frame, state, look) for frame in (plain, photo))
-        return drawn, disturb(taken, state, look)
+    episodes = world.start(jax.vmap(jax.random.key)(seeds), 0)
 
-    return jax.vmap(paint)(plain, photos, seeds)
+    def paint(plain: Frame, photo: Frame, look: Look) -> tuple[Array, Array]:
+        scene, props = look.staged(world.studio.scene), (*look.distractors, look.target)
+        drawn, taken = (
+            paint_props(scene, frame, frame.image.transpose(2, 0, 1), props)
+            for frame in (plain, photo)
+        )
+        return drawn.transpose(1, 2, 0), exposed(taken, look, look.seed).transpose(1, 2, 0)
+
+    return jax.vmap(paint)(plain, photos, episodes.looks)

@@ -38,11 +38,16 @@ def mesh_for(batch: int) -> Mesh:
     return Mesh(jax.devices()[: math.gcd(batch, jax.device_count())], (AXIS,))
 
 
-def spread(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:
+def spread(
+    function: Callable[..., Any],
+    mesh: Mesh,
+    inputs: Any,
+    outputs: Any,
+    donate: tuple[int, ...] = (),
+) -> Any:
     """Compile `function` to run on every device, each argument and result `WHOLE` or `SPLIT`."""
-    return jax.jit(
-        jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
-    )
+    shared = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
+    return jax.jit(shared, donate_argnums=donate)
 
 
 def place(tree: Tree, mesh: Mesh, how: PartitionSpec) -> Tree:

@@ -7,8 +7,9 @@ from jaxtyping import Array
 
 from envs_mjx.arm import Capsules
 from envs_mjx.render import ground_shadow
-from envs_mjx.scene import LOWEST_LIGHT_DEGREES, Scene
+from envs_mjx.scene import Scene
 
+LOWEST_LIGHT_DEGREES = 35.0
 LIGHT_GRID = 13
 SHADOW_RANGE = (0.05, 0.6)
 

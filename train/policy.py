@@ -1,18 +1,52 @@
 """How a trained agent acts outside training: in evaluation and in the exported file alike."""
 
+from typing import Protocol
+
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from nets.agent import Decision
+from envs_mjx.settings import TaskSettings
+from nets.agent import Agent, Images, Memory
+
+Move = tuple[Float[Array, "batch joints"], Memory, Bool[Array, "batch"]]
 
 
-def mean_action(decision: Decision, levels: Float[Array, "levels"]) -> Float[Array, "batch joints"]:
-    """The mean move under each joint's distribution: smoother and finer than any one level."""
-    return jnp.clip(jnp.sum(jax.nn.softmax(decision.logits) * levels, -1), -1.0, 1.0)
+class Actor(Protocol):
+    """A pytree that gives each joint's action, the next memory, and whether it has arrived."""
+
+    @property
+    def memory_size(self) -> int: ...
+
+    @property
+    def tells_arrival(self) -> bool: ...
+
+    def __call__(self, images: Images, memory: Memory, levels: Array) -> Move: ...
 
 
-def has_arrived(decision: Decision) -> Bool[Array, "batch"]:
-    if decision.arrival is None:
-        return jnp.zeros(decision.logits.shape[0], bool)
-    return decision.arrival > 0
+class AgentActor(struct.PyTreeNode):
+    agent: Agent
+    likeliest_level: bool = struct.field(pytree_node=False)
+    tells_arrival: bool = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, agent: Agent, task: TaskSettings) -> "AgentActor":
+        return cls(agent, task.likeliest_level, task.tells_arrival and agent.guess is not None)
+
+    @property
+    def memory_size(self) -> int:
+        return self.agent.memory_size
+
+    def __call__(self, images: Images, memory: Memory, levels: Array) -> Move:
+        features, memory = self.agent(images, memory)
+        decision = self.agent.decide(features)
+        logits = decision.logits
+        # The mean under each joint's distribution is smoother and finer than any one level.
+        chances = jax.nn.softmax(logits)
+        if self.likeliest_level:
+            chances = jax.nn.one_hot(jnp.argmax(logits, -1), logits.shape[-1])
+        action = jnp.clip(jnp.sum(chances * levels, -1), -1.0, 1.0)
+        if decision.arrival is None or not self.tells_arrival:
+            return action, memory, jnp.zeros(action.shape[0], bool)
+        return action, memory, decision.arrival > 0

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+PUBLISHED_DISTANCES = (0.05, 0.10)
+Z_95 = 1.96
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -18,6 +21,102 @@ class Evaluation:
     mean_steps: float
     refused_steps: int
     episodes: int
+
+
+@dataclass(frozen=True)
+class PublishedScores:
+    """By the papers' rules: an episode is won, and ends, once the tool is close enough."""
+
+    success: float
+    interval: tuple[float, float]  # Wilson's, at 95%.
+    mean_return: float
+    return_spread: float  # Spreads are standard deviations over episodes.
+    mean_length: float
+    length_spread: float
+    mean_failure_cm: float | None  # From the goal, at the end of the episodes that were lost.
+    failure_spread_cm: float | None
+    largest_failure_cm: float | None
+
+
+@dataclass(frozen=True)
+class SimulatedEvaluation(Evaluation):
+    within_5cm: PublishedScores
+    within_10cm: PublishedScores
+
+
+@dataclass(frozen=True)
+class Played:
+    """Simulated episodes, one a row and a step a column. Nothing after an episode's stop counts."""
+
+    goals: np.ndarray
+    paths: np.ndarray  # The tool point at the start and after each step.
+    arrived: np.ndarray  # Said in place of that step.
+    stopped: np.ndarray
+    refused: np.ndarray
+    rewards: dict[float, np.ndarray]  # If the goal were each of the published distances wide.
+
+    @property
+    def moved(self) -> np.ndarray:
+        return np.cumsum(self.stopped, 1) == 0
+
+    @property
+    def held_paths(self) -> np.ndarray:
+        """With the tool staying where it stopped."""
+        steps = np.minimum(np.arange(self.paths.shape[1]), self.moved.sum(1, keepdims=True))
+        return np.take_along_axis(self.paths, steps[..., None], 1)
+
+    @property
+    def distances(self) -> np.ndarray:
+        return np.linalg.norm(self.held_paths - self.goals[:, None], axis=-1)
+
+    @property
+    def descents(self) -> np.ndarray:
+        """How far below its start the tool ever went."""
+        heights = self.held_paths[..., 2]
+        return heights[:, 0] - heights.min(1)
+
+    def scores(self) -> SimulatedEvaluation:
+        distances, moved = self.distances, self.moved
+        at_stop = self.stopped & (np.cumsum(self.stopped, 1) == 1)
+        ours = summarize(
+            distances.min(1),
+            distances[:, -1],
+            (self.arrived & at_stop).any(1),
+            moved.sum(1),
+            (self.refused & moved).sum(1),
+        )
+        near, far = map(self.published, PUBLISHED_DISTANCES)
+        return SimulatedEvaluation(**vars(ours), within_5cm=near, within_10cm=far)
+
+    def published(self, within: float) -> PublishedScores:
+        distances = self.distances
+        close = distances <= within
+        counted = self.moved & (np.cumsum(close, 1)[:, :-1] == 0)
+        returns, lengths = (self.rewards[within] * counted).sum(1), counted.sum(1)
+        won = close.any(1)
+        misses = 100 * distances[~won, -1]
+        mean, spread, largest = (
+            round(float(measure(misses)), 2) if misses.size else None
+            for measure in (np.mean, np.std, np.max)
+        )
+        return PublishedScores(
+            success=float(won.mean()),
+            interval=wilson_interval(float(won.mean()), len(won)),
+            mean_return=round(float(returns.mean()), 3),
+            return_spread=round(float(returns.std()), 3),
+            mean_length=round(float(lengths.mean()), 2),
+            length_spread=round(float(lengths.std()), 2),
+            mean_failure_cm=mean,
+            failure_spread_cm=spread,
+            largest_failure_cm=largest,
+        )
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    pull = Z_95**2 / count
+    middle = (share + pull / 2) / (1 + pull)
+    half = float(np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull))
+    return round(max(middle - half, 0.0), 4), round(min(middle + half, 1.0), 4)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,30 @@ from nets.settings import DiscriminatorSettings, GeneratorSettings
 class A2CSettings:
     """Synchronous advantage actor-critic, with extra losses that use the true state."""
 
-    environments: int = 32
+    environments: int = 64
     """Episodes that run side by side."""
-    rollout_steps: int = 4
-    """Steps of each between two updates."""
-    learning_rate: float = 1.5e-3
-    """Peak learning rate. It falls to zero by the last step."""
+    rollout_steps: int = 2
+    """Steps of each in one rollout."""
+    restyle: bool = True
+    """Draw a new look for each rollout, and not only for each episode."""
+    updates_a_rollout: int = 2
+    """Gradient steps after each rollout."""
+    replay_steps: int = 32_768
+    """Recent steps that are kept for the extra losses. Each holds a frame; 0 keeps none."""
+    newest_share: float = 0.15
+    """Share of each batch that is from the newest rollout, and so counts for A2C's own terms."""
+    learning_rate: float = 3e-3
+    """Peak learning rate."""
+    schedule: Literal["falling", "constant"] = "falling"
+    """Whether it falls to zero by the last step."""
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    """Both keep a mean of squared gradients that decays by 0.99."""
+    reward_scale: float = 1.0
+    """Factor on every reward, to bring values to about 1."""
+    normalize_advantages: bool = True
+    """Give each batch's advantages mean 0 and standard deviation 1."""
+    sum_steps: bool = False
+    """Sum the loss over a rollout's steps, as published, where ours takes the mean."""
     discount: float = 0.9
     """Discount of future reward."""
     trace_decay: float = 0.8
@@ -32,8 +50,14 @@ class A2CSettings:
     """Weight of guessing the joints, the tool and the goal."""
     arrival_weight: float = 1.0
     """Weight of telling when the tool is at the goal."""
+    landmark_weight: float = 0.5
+    """Weight of finding the target and the joints in the frame."""
     gradient_limit: float = 5.0
     """Gradients are scaled down to at most this norm."""
+
+    @property
+    def batch(self) -> int:
+        return self.environments * self.rollout_steps
 
 
 @dataclass(frozen=True)

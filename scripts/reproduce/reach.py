@@ -4,12 +4,11 @@ Published: 100% within 10 cm, with the best agent found after 6.35 million steps
 et al. 2025, section 5.2). That agent saw translated frames; the paper gives no figure at 5 cm.
 """
 
-import json
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
 import tyro
+from rows import AsJson, print_rows, row
 
 import sim2real_jax as s2r
 
@@ -17,12 +16,13 @@ import sim2real_jax as s2r
 def main(
     steps: int = 150_000,
     seeds: tuple[int, ...] = (0, 1, 2),
-    as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+    as_json: AsJson = False,
 ) -> None:
     rows = []
     for seed in seeds:
         task = s2r.TaskSettings(goal_height=0.03)
-        settings = s2r.Settings(steps=steps, seed=seed, task=task, evaluation_episodes=1000)
+        still = s2r.Randomization.none()
+        settings = s2r.Settings(steps=steps, seed=seed, task=task, randomization=still)
         with tempfile.TemporaryDirectory() as folder:
             scores = s2r.train(robot="irb120", out=Path(folder), settings=settings).evaluation
         for measure, published in (
@@ -31,14 +31,8 @@ def main(
             ("stopped_5cm", None),
         ):
             name = f"IRB120, {measure}, {steps:,} steps, seed {seed}"
-            measured = round(100 * getattr(scores, measure), 1)
-            rows.append({"name": name, "published": published, "measured": measured})
-    if as_json:
-        print(json.dumps(rows))
-        return
-    print(f"{'':48}{'published':>10}{'measured':>10}")
-    for row in rows:
-        print(f"{row['name']:48}{row['published'] or '-':>10}{row['measured']:>10}")
+            rows.append(row(name, published, getattr(scores, measure)))
+    print_rows(rows, as_json)
 
 
 if __name__ == "__main__":

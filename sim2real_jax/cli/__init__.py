@@ -6,7 +6,7 @@ import tyro
 
 from deploy.deadline import cause_of
 from deploy.errors import Sim2RealError
-from sim2real_jax.cli import hardware, training
+from sim2real_jax.cli import hardware, judging, training
 from sim2real_jax.cli.preset_flag import with_preset
 
 INTERRUPTED = 130
@@ -15,7 +15,7 @@ INTERRUPTED = 130
 def run_command(arguments: list[str] | None = None) -> None:
     try:
         arguments = sys.argv[1:] if arguments is None else arguments
-        verbs = (*training.VERBS, *hardware.VERBS)
+        verbs = (*training.VERBS, *judging.VERBS, *hardware.VERBS)
         tyro.extras.subcommand_cli_from_dict(
             {verb.__name__: with_preset(verb, arguments) for verb in verbs},
             prog="sim2real",

@@ -1,9 +1,9 @@
-"""The verbs that make and judge a policy."""
+"""The verbs that make a policy."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import tyro
 from tyro.conf import Positional
@@ -12,6 +12,9 @@ import sim2real_jax as api
 from sim2real_jax.cli.common import CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
 from train.settings import CameraGuess
+
+if TYPE_CHECKING:
+    from sim2real_jax.pipeline import Result
 
 RunPath = Annotated[Positional[Path], tyro.conf.arg(metavar="RUN", help="A run folder.")]
 Flags = Annotated[Settings, tyro.conf.arg(name="")]
@@ -62,7 +65,7 @@ def inspect(
 
 def transfer(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFAULTS) -> None:
     """From a capture to a policy: calibrate, fit, train, evaluate and export."""
-    train(robot, out, capture, settings)
+    _report(api.transfer(capture, robot=robot, out=out, settings=settings))
 
 
 def calibrate(
@@ -85,14 +88,13 @@ def train(
     Args:
         capture: Train on frames translated to look like this capture, and not on plain ones.
     """
-    result = api.train(robot=robot, out=out, capture=capture, settings=settings)
+    _report(api.train(robot=robot, out=out, capture=capture, settings=settings))
+
+
+def _report(result: "Result") -> None:
     print(f"In simulation: {in_words(result.evaluation)}")
-    print(f"Policy: {result.policy}")
-
-
-def evaluate(run: RunPath, episodes: int = 1000, seed: int = 803) -> None:
-    """Score a run's policy in simulation, and print the figures as JSON."""
-    print(json.dumps(asdict(api.evaluate(run, episodes=episodes, seed=seed))))
+    if result.policy is not None:
+        print(f"Policy: {result.policy}")
 
 
 def export(run: RunPath, out: Path | None = None) -> None:
@@ -121,4 +123,4 @@ def translate(
     print(f"{len(files)} images: {out}")
 
 
-VERBS = (demo, inspect, transfer, calibrate, fit, translate, train, evaluate, export)
+VERBS = (demo, inspect, transfer, calibrate, fit, translate, train, export)

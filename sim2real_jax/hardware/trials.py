@@ -73,7 +73,7 @@ def run_trials(
         raise Sim2RealError(f"--trials is {trials}. Give 1 or more.")
     refuse_if_used(out)
     done: list[Trial] = []
-    with open_rig(info, arm, camera, safety) as (safe, eye):
+    with open_rig(info, arm, camera, safety, calibrated=not real_object) as (safe, eye):
         model = safe.model
         spread = info.start_spread * (model.high - model.low) / 2 * (np.arange(len(model.home)) < 2)
         camera.expect("empty")

@@ -6,9 +6,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from envs_mjx.arrays import resized
-from envs_mjx.collision import Box
-from envs_mjx.render_box import paint_box
+from envs_mjx.props import Prop
+from envs_mjx.render_props import with_prop
 from sim2real_jax.pictures import captioned, save_gif, zoomed
 from train.pairs import draw
 from train.rollout import World
@@ -18,7 +17,7 @@ TITLES = ("simulated", "translated", "cell")
 
 
 def save_animation(
-    file: Path, world: World, joints: np.ndarray, targets: Box, seen: np.ndarray
+    file: Path, world: World, joints: np.ndarray, targets: Prop, seen: np.ndarray
 ) -> None:
     """One picture for each pose, target and uint8 policy image."""
     views = [*map(np.asarray, _draw(world, np.float32(joints), targets)), seen / 255]
@@ -31,11 +30,9 @@ def save_animation(
 
 
 @jax.jit
-def _draw(world: World, joints: Array, targets: Box) -> tuple[Array, Array]:
-    scene, colour = world.scene, jax.numpy.asarray(world.randomization.target_colour)
-    plain = translated = draw(scene, joints)[1]
-    if world.generator is not None:
-        fine = plain if world.fine is None else draw(world.fine, joints)[1]
-        translated = plain.replace(image=resized(world.generator(fine.image), scene.camera.width))
-    add_target = jax.vmap(lambda frame, target: paint_box(scene, frame, target, colour, 1.0)[0])
-    return add_target(plain, targets), add_target(translated, targets)
+def _draw(world: World, joints: Array, targets: Prop) -> tuple[Array, Array]:
+    studio = world.studio
+    plain = draw(studio.scene, joints)[1]
+    translated = plain.replace(image=studio.translated(lambda scene: draw(scene, joints)[1].image))
+    add_target = jax.vmap(with_prop, (None, 0, 0))
+    return add_target(studio.scene, plain, targets), add_target(studio.scene, translated, targets)

@@ -18,21 +18,22 @@ from deploy.optics import Intrinsics
 from envs_mjx.arm import load_arm
 from envs_mjx.arrays import Image
 from envs_mjx.camera import Pinhole, orbit_camera
-from envs_mjx.collision import Box
+from envs_mjx.colours import rgb
+from envs_mjx.props import Prop
 from envs_mjx.reach import Reach
 from envs_mjx.render import render
-from envs_mjx.render_box import paint_box
+from envs_mjx.render_props import with_prop
 from envs_mjx.scene import Scene, plain_scene
-from envs_mjx.settings import TaskSettings
+from envs_mjx.settings import USUAL_RED, TaskSettings
 from sim2real_jax.practice.room import lay_markers, paint_room
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import refuse_if_used
 from sim2real_jax.run_world import as_calibration
+from sim2real_jax.settings import check_colours
 
 WIDTH, HEIGHT, MARKER_PHOTO_ZOOM = 192, 144, 6
 MARKER_SPOTS = [(0.2, -0.45), (0.2, 0.45), (0.45, -0.35), (0.45, 0.35), (0.6, 0.0)]
 LIGHT = (0.35, -0.55, 0.76)  # Like MARKER_SPOTS: ahead of the robot, to its left, up.
-TARGET_COLOUR = (0.75, 0.13, 0.1)
 THICKNESS = 1.06  # A real arm is never quite its model.
 WHITE_BALANCE, GAMMA, VIGNETTE, BLUR, FLICKER, NOISE = (1.06, 1.0, 0.9), 0.9, 0.35, 0.6, 0.02, 0.015
 
@@ -41,8 +42,16 @@ class PracticeCell(Robot, Camera):
     """Both the arm and the camera. `goal` is where the tool should end the current episode."""
 
     def __init__(
-        self, robot: str, *, task: TaskSettings | None = None, seed: int = 0, zoom: int = 1
+        self,
+        robot: str,
+        *,
+        task: TaskSettings | None = None,
+        target_colour: str = USUAL_RED,
+        seed: int = 0,
+        zoom: int = 1,
     ) -> None:
+        check_colours("target_colour", (target_colour,))
+        self._colour = jnp.array(rgb(target_colour))
         self._arm = arm = load_arm(robot_model(robot))
         self._task = task or TaskSettings()
         self.model, self._model = robot, ArmModel(arm.mjcf, self._task.margin, self._task.keep_out)
@@ -83,7 +92,7 @@ class PracticeCell(Robot, Camera):
         self._joints, self._scene = joints, self._marked if scene == "markers" else self._bare
 
     def read(self) -> np.ndarray:
-        drawn = _draw(self._scene, np.float32(self._joints), self.target, self._opacity)
+        drawn = _draw(self._scene, np.float32(self._joints), self.target)
         frame = cv2.GaussianBlur(np.asarray(drawn), (0, 0), BLUR) * self._gain
         frame = (frame * (1 + FLICKER * self._random.normal())) ** GAMMA
         frame = frame + NOISE * self._random.standard_normal(frame.shape, np.float32)
@@ -92,7 +101,7 @@ class PracticeCell(Robot, Camera):
     def start_episode(self, *, target_shown: bool = True) -> None:
         """Put the target somewhere new, and the arm near home."""
         state = self._reset(jax.random.key(self._random.integers(2**31)))
-        self.target, self._opacity = state.target, float(target_shown)
+        self.target = Prop.cube(state.target, self._colour, float(target_shown))
         self.goal = np.asarray(state.goal)
         self.move_to(np.asarray(state.pose.joints), 0)
 
@@ -111,7 +120,7 @@ class PracticeCell(Robot, Camera):
             add_photo(folder, number, self.read(), self.joints())
 
         scene = self._furnish(MARKER_PHOTO_ZOOM, self.markers)
-        drawn = np.asarray(_draw(scene, self._arm.home, self.target, 0.0))
+        drawn = np.asarray(_draw(scene, self._arm.home, None))
         write_photo(
             folder / "markers.jpg", (255 * cv2.GaussianBlur(drawn, (0, 0), 1)).astype(np.uint8)
         )
@@ -142,7 +151,7 @@ class PracticeCell(Robot, Camera):
         rays = np.moveaxis(np.asarray(jax.jit(Pinhole.pixel_rays)(camera)), 0, -1)
         room = lay_markers(paint_room(eye, rays, self._turn[:, 0]), eye, rays, markers or [])
         light = self._turn @ LIGHT / np.linalg.norm(LIGHT)
-        return plain_scene(self._arm, camera, target_size=self._task.target_size).replace(
+        return plain_scene(self._arm, camera).replace(
             backdrop=jnp.asarray(room),
             light=jnp.asarray(light),
             colours=jnp.asarray(0.12 + 0.85 * self._arm.colours[:, ::-1]),
@@ -150,7 +159,7 @@ class PracticeCell(Robot, Camera):
 
 
 @jax.jit
-def _draw(scene: Scene, joints: Array, target: Box, opacity: Array) -> Image:
+def _draw(scene: Scene, joints: Array, target: Prop | None) -> Image:
     shapes = scene.arm.pose(joints).shapes
     frame = render(scene, shapes.replace(radius=THICKNESS * shapes.radius))
-    return paint_box(scene, frame, target, jnp.array(TARGET_COLOUR), opacity)[0]
+    return frame.image if target is None else with_prop(scene, frame, target)

@@ -11,7 +11,7 @@ from deploy.optics import policy_image
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
 from deploy.safety_settings import Safety
-from sim2real_jax.pipeline import DEFAULTS, transfer
+from sim2real_jax.pipeline import DEFAULTS, check_exportable, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
 from sim2real_jax.progress import stage
@@ -37,14 +37,17 @@ def demo(
     """Writes `capture/`, `run/` and `demo.gif` under `out`."""
     out = Path(out)
     settings.check()
+    check_exportable(settings)
     check_range("episodes", episodes)
     refuse_if_used(out)
     with stage("Photographing the practice cell"):
-        cell = PracticeCell(robot, task=settings.task, seed=settings.seed)
+        colour = settings.randomization.usual_colour
+        cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
         capture = cell.photograph(out / "capture")
-    file = transfer(capture, robot=robot, out=out / "run", settings=settings).policy
+    transfer(capture, robot=robot, out=out / "run", settings=settings)
+    run = RunFolder.open(out / "run")
 
-    policy = Policy(file)
+    policy = Policy(run.policy)
     with open_rig(policy.info, cell, cell, Safety(yes=True)) as (arm, eye):
 
         def play(target_shown: bool) -> Episode:
@@ -72,7 +75,6 @@ def demo(
                     (joints, cell.target, policy_image(cell.read(), settings.image_size))
                 )
     with stage("Drawing the animation"):
-        run = RunFolder.open(out / "run")
         world = run_world(run, run.settings("agent"))
         save_animation(out / "demo.gif", world, *jax.tree.map(lambda *x: np.stack(x), *moments))
-    return DemoResult(scores[0], scores[1], file, out / "demo.gif")
+    return DemoResult(scores[0], scores[1], run.policy, out / "demo.gif")

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from envs_mjx.mdps import MDPS
 from envs_mjx.reach import Reach
 from envs_mjx.settings import TaskSettings
 from envs_mjx.teacher import teacher_action
@@ -16,7 +17,7 @@ KEYS = jax.random.split(jax.random.key(0), 300)
 def _play(task, taught, fixed_action):
     def episode(key):
         def step(state, _):
-            action = jnp.where(taught, teacher_action(task.arm, state), fixed_action)
+            action = jnp.where(taught, teacher_action(task, state), fixed_action)
             after, outcome = task.step(state, action)
             return after, (state, after, outcome)
 
@@ -77,8 +78,9 @@ def test_running_out_of_time_is_not_termination(arm):
     assert not outcome.terminated.any()
 
 
-def test_an_empty_table_is_never_a_success(arm):
-    _, after, outcome = play(arm, absent_share=1.0)
+def test_over_an_empty_table_the_teacher_only_rises_and_never_succeeds(arm):
+    before, after, outcome = play(arm, absent_share=1.0)
+    assert (after.pose.tool - before.pose.tool)[..., 2].min() > -1e-6
     assert np.linalg.norm(after.goal - after.pose.tool, axis=-1)[:, -1].max() < 0.01
     assert not outcome.terminated.any() and not after.held.any()
 
@@ -118,3 +120,33 @@ def test_a_keep_out_box_stops_the_arm_at_the_margin(arm):
     starts_clear = farthest[:, 0].max(-1) < 0.285
     assert starts_clear.mean() > 0.5 and outcome.refused[starts_clear, -1].all()
     assert 0.28 < farthest[starts_clear].max() <= 0.2851
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+def test_the_workspace_constraint_keeps_the_tool_in_the_half_ring(arm, constrained):
+    swing = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    _, after, _ = play(arm, swing, workspace_constraint=constrained, goal_height=0.03)
+    ahead = after.pose.tool[..., 0] if arm.name == "irb120" else -after.pose.tool[..., 1]
+    assert (ahead.min() >= 0) == constrained and ahead.min() < 0.01
+
+    lean = (0.0, -1.0, -0.3, 0.0, 0.0, 0.0)
+    _, after, _ = play(arm, lean, workspace_constraint=constrained, goal_height=0.03)
+    nearest = np.linalg.norm(after.pose.tool[..., :2], axis=-1).min()
+    assert (nearest >= arm.workspace.inner_radius) == constrained
+
+
+def test_the_published_rewards_and_action_sets(arm):
+    steps = np.array([30, 31, 35, 36, 40, 41])
+    bonuses = {"m3": [90, 70, 70, 50, 50, 30], "m4": [100, 50, 50, 30, 30, 20]}
+    bonuses["m7"], no = bonuses["m3"], np.zeros(6, bool)
+    for name, settings in MDPS.items():
+        task = Reach(arm, settings)
+        np.testing.assert_allclose(task.reward(0.1, 0.04, ~no, no, steps), bonuses.get(name, 70))
+        np.testing.assert_allclose(task.reward(0.4, 0.3, no, ~no, steps), -(0.6**2), rtol=1e-6)
+    assert [len(task.action_levels) for task in MDPS.values()] == [5, 7, 7, 7, 13, 7, 7]
+
+    states = play(arm)[0]
+    distances = np.linalg.norm(states.goal - states.pose.tool, axis=-1)
+    for name, within, near in (("m6", 0.075, 1 / 10), ("m7", 0.065, 1 / 4), ("m2", 0, 1)):
+        largest = Reach(arm, MDPS[name]).levels(states)[..., 0, -1]
+        np.testing.assert_allclose(largest, np.where(distances < within, near, 1))

@@ -8,30 +8,41 @@ import pytest
 
 from envs_mjx.camera import orbit_camera
 from envs_mjx.collision import Box
-from envs_mjx.observe import draw_look, observe
-from envs_mjx.reach import Reach
+from envs_mjx.props import Prop
 from envs_mjx.render import render
-from envs_mjx.render_box import paint_box
-from envs_mjx.scene import plain_scene, published_camera
-from envs_mjx.settings import Randomization, TaskSettings
+from envs_mjx.render_props import with_prop
+from envs_mjx.scene import plain_scene
 
 SAMPLES = 3
 
 
 @jax.jit
-def draw(scene, joints, box):
+def draw(scene, joints, box, shape):
+    """The frame, the image with a prop, and how much of each pixel the prop covers and shades."""
     frame = render(scene, scene.arm.pose(joints).shapes)
-    return frame, *paint_box(scene, frame, box, jnp.array([1.0, 0, 0]), 1.0)
+    prop = Prop(box, shape, jnp.zeros(3), 1.0)
+    white = frame.replace(image=jnp.ones_like(frame.image))
+    cover, dark = (
+        1 - with_prop(scene.replace(shadow=shadow), white, prop)[..., 0] for shadow in (0.0, 1.0)
+    )
+    return frame, with_prop(scene, frame, prop), cover, dark - cover
 
 
 class Truth:
-    def __init__(self, arm, camera, joints, box):
+    def __init__(self, arm, camera, joints, box, shape=0):
         spec = mujoco.MjSpec.from_string(arm.mjcf)
         things = spec.worldbody.add_body()
         things.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], group=1)
         turn = [np.cos(box.yaw / 2), 0, 0, np.sin(box.yaw / 2)]
-        cube = {"type": mujoco.mjtGeom.mjGEOM_BOX, "size": box.half_size, "quat": turn}
-        things.add_geom(name="box", pos=box.centre, group=2, **cube)
+        wide, _, high = box.half_size
+        kind, size = [
+            ("BOX", box.half_size),
+            ("CAPSULE", [wide / 1.5, high / 3, 0]),
+            ("ELLIPSOID", box.half_size),
+            ("CYLINDER", [wide, high, 0]),
+        ][shape]
+        kind = getattr(mujoco.mjtGeom, f"mjGEOM_{kind}")
+        things.add_geom(name="box", pos=box.centre, group=2, type=kind, size=size, quat=turn)
         self.model, self.camera = spec.compile(), jax.device_get(camera)
         self.data = mujoco.MjData(self.model)
         self.data.qpos = joints
@@ -78,7 +89,7 @@ def test_masks_depth_and_shadows_match_mujoco(arm, scene, seed):
     random = np.random.default_rng(seed)
     joints = arm.home + 0.35 * (random.uniform(arm.low, arm.high) - arm.home)
     box = Box(np.array([*arm.workspace.middle, 0.03]), np.full(3, 0.03), np.array(0.5 * seed))
-    frame, _, box_mask = jax.device_get(draw(scene, joints, box))
+    frame, _, box_mask, _ = jax.device_get(draw(scene, joints, box, 0))
     truth = Truth(arm, scene.camera, joints, box)
 
     geoms = truth.look(SAMPLES, [0, 1])[2]
@@ -99,6 +110,22 @@ def test_masks_depth_and_shadows_match_mujoco(arm, scene, seed):
     assert overlap(frame.shadow[on_table] > 0.5, shaded) > 0.9
 
 
+@pytest.mark.parametrize("shape", range(4))
+def test_each_shape_and_its_shadow_match_mujoco(arm, scene, shape):
+    half_size = np.full(3, 0.1) * [1, 1, 1 if shape == 1 else 1.3]
+    ahead = np.array(scene.camera.position)[:2] * 0.35
+    box = Box(np.array([*ahead, half_size[2]]), half_size, np.array(0.4))
+    frame, _, cover, shade = jax.device_get(draw(scene, arm.home, box, shape))
+    truth = Truth(arm, scene.camera, arm.home, box, shape)
+    rays, depth, geoms = truth.look(1, [1, 2])
+    clear = (frame.mask == 0) & (frame.shadow == 0)
+    assert overlap(cover[clear] > 0.5, geoms[clear] == truth.box) > 0.9
+    on_table = clear & (geoms == truth.table) & (cover == 0)
+    points = truth.camera.position + (rays * depth[..., None])[on_table]
+    shaded = [truth.cast(point, np.array(scene.light), [2])[0] > 0 for point in points]
+    assert overlap(shade[on_table] > 0.5, np.array(shaded)) > 0.75
+
+
 def test_the_arm_hides_a_box_behind_it_but_not_one_before_it(arm, scene):
     eye = np.array(scene.camera.position)
     ends = (
@@ -110,27 +137,7 @@ def test_the_arm_hides_a_box_behind_it_but_not_one_before_it(arm, scene):
         box = Box(
             eye + line * (1 + beyond / np.linalg.norm(line)), np.full(3, 0.008), np.array(0.0)
         )
-        frame, image, mask = jax.device_get(draw(scene, arm.home, box))
+        frame, image, mask, _ = jax.device_get(draw(scene, arm.home, box, 0))
         shown.append(mask.sum())
     assert shown[0] > 0.8 and shown[1] < 1e-5
     np.testing.assert_allclose(image[frame.mask == 1], frame.image[frame.mask == 1], atol=1e-6)
-
-
-def test_the_target_is_added_after_translation_and_noise_has_its_size(arm):
-    keys = jax.random.split(jax.random.key(0), 16)
-    plain = Randomization(target_tint=0, exposure=0, white_balance=0, noise=0.02)
-
-    @jax.jit
-    def see(scene):
-        states = jax.vmap(Reach(arm, TaskSettings(absent_share=0.5)).reset)(keys)
-        looks = jax.vmap(lambda key: draw_look(plain, key))(keys)
-        return (
-            observe(scene, lambda images: jnp.full_like(images, 0.5), states, looks),
-            states,
-            looks,
-        )
-
-    images, states, looks = jax.device_get(see(plain_scene(arm, published_camera(arm))))
-    redness = (images[..., 0].astype(int) - images[..., 1]).max((1, 2))
-    assert np.median(redness[states.present]) > 80 and redness[~states.present].max() < 40
-    np.testing.assert_allclose(images[:, :16].std((1, 2, 3)) / 255, looks.noise, atol=0.002)

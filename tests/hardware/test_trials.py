@@ -28,7 +28,7 @@ def dry_run(demo, cell, change, folder):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda frame: np.roll(frame, 4, 1),
+        lambda frame: np.roll(frame, 20, 1),
         lambda frame: np.roll(frame, 30, 0),
         lambda frame: cv2.warpAffine(frame, cv2.getRotationMatrix2D((96, 72), 6, 1), (192, 144)),
     ],
@@ -36,6 +36,15 @@ def dry_run(demo, cell, change, folder):
 def test_a_camera_that_has_moved_is_noticed(demo, cell, tmp_path, change):
     with pytest.raises(s2r.Sim2RealError, match="camera has moved"):
         dry_run(demo, cell, change, tmp_path)
+
+
+def test_a_small_knock_is_borne_unless_targets_must_be_drawn_in(demo, cell, tmp_path):
+    knocked = Changed(cell, lambda frame: np.roll(frame, 8, 1))
+    assert dry_run(demo, cell, knocked.change, tmp_path).ending == "dry run"
+    (tmp_path / "targets.csv").write_text("x,y\n0.3,0\n")
+    where = {"targets": tmp_path / "targets.csv", "out": tmp_path / "trials"}
+    with pytest.raises(s2r.Sim2RealError, match=r"moved by about 2\.\d degrees"):
+        s2r.run_trials(demo.policy, cell, knocked, **where, safety=YES)
 
 
 def test_dimmer_light_is_not_taken_for_a_moved_camera(demo, cell, tmp_path):

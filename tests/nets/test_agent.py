@@ -1,28 +1,47 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
+import pytest
 from flax import nnx
 
 from nets.agent import Agent
-from nets.patches import OverlappingConv, to_patches, to_pixels
+from nets.finder import standing_out
+from nets.patches import HalvingConv, OverlappingConv, to_patches, to_pixels
 from nets.settings import AgentSettings
+from sim2real_jax import preset
 
+INIT = nnx.initializers.lecun_uniform()
 RANDOM = np.random.default_rng(0)
 
 
-def build(settings, geometry):
-    sizes = {"joints": 6, "levels": 7, "geometry": geometry, "critic_view": 17}
-    return Agent(settings, jnp.zeros((64, 64, 3)), **sizes, rngs=nnx.Rngs(0))
+def build(settings):
+    sizes = {"joints": 6, "levels": 7, "geometry": 14, "critic_view": 17, "landmarks": 5}
+    return Agent(settings, image_size=64, **sizes, rngs=nnx.Rngs(0))
 
 
 def test_the_published_network_has_the_published_parameter_count():
-    published = AgentSettings(normalize=False, head_width=0, critic_width=0)
-    agent = jax.eval_shape(lambda: build(published, 0))
+    agent = jax.eval_shape(lambda: build(preset("paper").agent))
     assert sum(leaf.size for leaf in jax.tree.leaves(agent)) == 301_147
 
 
+@pytest.mark.parametrize("side", [15, 8])
+def test_the_second_layer_is_a_five_by_five_convolution_of_stride_two(side):
+    layer = HalvingConv(3, 4, INIT, rngs=nnx.Rngs(0))
+    maps = RANDOM.random((2, side, side, 3), np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(maps, (5, 5), (1, 2))[:, ::2, ::2]
+    expected = np.einsum("nrcihw,hwio->nrco", windows, np.asarray(layer.kernel[...]))
+    np.testing.assert_allclose(layer(maps), expected, atol=2e-3)
+
+
+def test_a_spot_of_another_hue_stands_out_and_a_shadow_does_not():
+    images = np.tile(np.uint8([160, 120, 80]), (2, 32, 32, 1))
+    images[0, 12, 12], images[1, 10:16, 10:16] = (40, 60, 200), (80, 60, 40)
+    spot, shadow = np.asarray(jax.jit(standing_out, static_argnums=1)(images, 4))[..., 48:]
+    assert np.unravel_index(spot.argmax(), spot.shape) == (3, 3, 0) and spot.max() > 1
+    assert shadow.max() < 0.02
+
+
 def test_the_first_layer_is_an_eight_by_eight_convolution_of_stride_four():
-    layer = OverlappingConv(3, 5, 4, rngs=nnx.Rngs(0))
+    layer = OverlappingConv(3, 5, 4, INIT, rngs=nnx.Rngs(0))
     images = RANDOM.random((2, 32, 24, 3), np.float32)
     windows = np.lib.stride_tricks.sliding_window_view(images, (8, 8), (1, 2))[:, ::4, ::4]
     expected = np.einsum("nrcihw,hwio->nrco", windows, np.asarray(layer.kernel[...]))
@@ -31,7 +50,7 @@ def test_the_first_layer_is_an_eight_by_eight_convolution_of_stride_four():
 
 
 def test_replay_matches_stepping_and_forgets_ended_episodes():
-    agent = jax.jit(lambda: build(AgentSettings(), 14))()
+    agent = jax.jit(lambda: build(AgentSettings()))()
     images = RANDOM.integers(0, 256, (5, 2, 64, 64, 3), np.uint8)
     ended = np.zeros((5, 2), bool)
     ended[2, 0] = True
@@ -41,7 +60,7 @@ def test_replay_matches_stepping_and_forgets_ended_episodes():
         features, memory = step(agent, image, memory)
         memory = np.where(wiped[:, None], 0, memory)
         stepped.append(features)
-    replayed = jax.jit(Agent.replay)(agent, images, start, ended)
+    replayed, _ = jax.jit(Agent.replay)(agent, images, start, ended)
     np.testing.assert_allclose(replayed, np.stack(stepped), atol=5e-3)
     fresh = step(agent, images[3], 0 * start)[0]
     difference = np.abs(replayed[3] - fresh).max(-1)

@@ -10,6 +10,7 @@ import pytest
 
 import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
+from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import from_json
 
 
@@ -51,6 +52,10 @@ def test_a_broken_capture_is_reported_before_anything_is_written(
         (["--robot", "irb120", "--goal-height", "13"], "goal_height is 13"),
         (["--robot", "irb120", "--goal-height", "nan"], "goal_height is nan"),
         (["--robot", "irb120", "--image-size", "50"], "multiple of 4"),
+        (["--robot", "irb120", "--target-colour", "bleu"], "has 'bleu'"),
+        (["--robot", "irb120", "--randomization.noise", "20", "100"], "from 0 to 1"),
+        (["--robot", "irb120", "--randomization.exposure", "1", "0.5"], "the least, then"),
+        (["--robot", "irb120", "--goal-rewards", "90", "70"], "one fewer"),
         (["--robot", "irb120", "--real-to-sim"], "Give --capture"),
         (["--robot", "irb120", "--camera.distance", "2000"], "camera.distance is 2000"),
         (["--robot", "irb120", "--preset", "uvcgan", "--sicgan.image-size", "72"], "of 16"),
@@ -60,6 +65,22 @@ def test_a_broken_capture_is_reported_before_anything_is_written(
 def test_bad_flags_are_named(tmp_path, flags, message):
     assert message in refusal("train", "--out", tmp_path / "run", *flags)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [(["--control", "torque"], "Torque"), (["--preset", "m6"], "true distance")],
+)
+def test_a_task_that_no_real_arm_can_follow_gets_no_policy_file(capture, tmp_path, flags, reason):
+    assert reason in refusal(
+        "transfer", capture, "--robot", "irb120", "--out", tmp_path / "a", *flags
+    )
+    assert not (tmp_path / "a").exists()
+    task = s2r.preset("m6").task if "m6" in flags else s2r.TaskSettings(control="torque")
+    run = RunFolder(tmp_path / "run", "irb120", "", None)
+    run.claim()
+    run.write("agent", {"settings": asdict(s2r.Settings(task=task))})
+    assert reason in refusal("export", run.path) and not run.policy.exists()
 
 
 def test_a_capture_of_another_robot_is_refused(capture, tmp_path):

@@ -59,7 +59,7 @@ def test_a_camera_moved_for_the_marker_photo_and_a_forgotten_target_are_noticed(
     column, row = cell.camera.project(np.array([0.35, 0.2, 0.03])).round().astype(int)
     for file in capture.glob("images/*"):
         photo = cv2.imread(str(file))
-        photo[row - 4 : row + 4, column - 4 : column + 4] = (25, 35, 170)
+        photo[row - 4 : row + 4, column - 4 : column + 4] = (170, 45, 25)
         cv2.imwrite(str(file), photo)
     found = findings(capture)
     assert set(found) == {"camera", "target"} and re.search(

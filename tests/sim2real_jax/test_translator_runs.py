@@ -14,13 +14,12 @@ import sim2real_jax as s2r
 from deploy.capture import read_photo, write_photo
 from deploy.optics import policy_image
 from sim2real_jax import fitting
-from sim2real_jax.agent_stage import load_agent
+from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.cli import run_command
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_world
 from sim2real_jax.settings import from_json
-from train.policy import mean_action
-from train.rollout import start_episodes
+from train.pairs import draw
 
 # The translator works at another size than the policy, as the published one does.
 QUICK = s2r.SicganSettings(
@@ -82,19 +81,12 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(run, clean_capture, tmp_
 
 
 def test_the_distilled_generator_shows_the_policy_what_its_teacher_would(run):
-    class NoMemory:
-        memory_size = 0
-
-    @jax.jit
-    def frames(world):
-        return world.observe(
-            start_episodes(world, NoMemory, jax.random.split(jax.random.key(0), 4))
-        )
+    def at_home(scene):
+        return draw(scene, scene.arm.home[None])[1].image
 
     def seen(**changes):
-        return (
-            np.asarray(frames(run_world(RunFolder.open(run), replace(SETTINGS, **changes)))) / 255
-        )
+        studio = run_world(RunFolder.open(run), replace(SETTINGS, **changes)).studio
+        return np.asarray(jax.jit(lambda studio: studio.translated(at_home))(studio))
 
     teacher, student = (seen(distil=s2r.DistillationSettings(when)) for when in ("never", "always"))
     assert 0 < np.abs(student - teacher).mean() < 0.01
@@ -152,11 +144,12 @@ def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_pa
     )
     assert plain[row, column, 0] > plain[row, column, 1]  # Red, where the ground is green.
 
-    world, agent = load_agent(RunFolder.open(tmp_path))
+    world, actor = load_actor(RunFolder.open(tmp_path))
     small = 255 * cv2.resize(plain, (32, 32), interpolation=cv2.INTER_AREA)
-    features, memory = jax.jit(type(agent).__call__)(agent, small[None], policy.blank_memory[None])
-    action = mean_action(agent.decide(features), world.levels)[0] * world.task.arm.largest_step
-    assert world.generator is None
+    given = (small[None], policy.blank_memory[None], np.float32(settings.task.action_levels))
+    action, memory, _ = jax.jit(type(actor).__call__)(actor, *given)
+    action = action[0] * world.task.arm.largest_step
+    assert world.studio.translator is None and policy.info.camera_slack_degrees == 0
     np.testing.assert_allclose(command.memory, memory[0], atol=2e-3)
     np.testing.assert_allclose(command.joint_delta, action, atol=1e-4)
 
@@ -172,7 +165,9 @@ def test_a_preset_sets_the_defaults_that_other_flags_change(monkeypatch):
         run_command([*command, "--preset", "papr"])
 
 
-@pytest.mark.parametrize("name", ["paper", "cyclegan", "uvcgan", "sicgan-small", "uvcgan-small"])
+@pytest.mark.parametrize(
+    "name", ["paper", "cyclegan", "uvcgan", "sicgan-small", "uvcgan-small", "M7"]
+)
 def test_presets_are_valid_and_survive_json(name):
     settings = s2r.preset(name)
     settings.check()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,15 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_mjx.arm import load_arm
+from envs_mjx.observe import Studio
+from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Outcome, Reach
 from envs_mjx.robots import built_in_models
 from envs_mjx.scene import plain_scene, published_camera
-from envs_mjx.settings import Randomization, TaskSettings
+from envs_mjx.settings import TaskSettings
 from nets.agent import Decision
-from nets.settings import AgentSettings
+from sim2real_jax import preset
 from train.a2c import learn
-from train.a2c_loss import Targets, a2c_loss, advantages, spread_over_levels
-from train.rollout import World, start_episodes
+from train.a2c_loss import Targets, advantages, measure_losses, spread_over_levels, total_loss
+from train.rollout import World
 from train.settings import A2CSettings
 
 LEVELS = jnp.array(TaskSettings().action_levels)
@@ -61,38 +65,35 @@ def test_a_taught_action_is_the_mean_of_its_two_levels(action):
     assert (chances.sum(), chances @ np.asarray(LEVELS)) == pytest.approx((1, action), abs=1e-6)
 
 
-def test_the_policy_gradient_is_the_advantage_times_the_score():
+@pytest.mark.parametrize("on_policy", [True, False])
+def test_the_policy_gradient_is_the_advantage_times_the_score_and_skips_replays(on_policy):
     settings = A2CSettings(policy_weight=1, entropy_weight=0, imitation_weight=0)
     zero, logits = jnp.zeros((1, 1)), jnp.zeros((1, 1, 1, 4))
-    targets = Targets(jnp.array([[[2]]]), zero + 3, zero, logits, zero, zero)
-    gradient = jax.grad(lambda x: a2c_loss(settings, Decision(x, None, None), zero, targets)[0])(
-        logits
-    )
-    np.testing.assert_allclose(gradient.ravel(), -3 * (np.eye(4)[2] - 0.25), atol=1e-6)
+    targets = Targets(jnp.array([[[2]]]), zero + 3, zero, logits, zero, zero, None, None)
+
+    def loss(logits):
+        losses = measure_losses(Decision(logits, None, None), None, zero, targets, on_policy)
+        return total_loss(settings, losses)
+
+    expected = -3 * on_policy * (np.eye(4)[2] - 0.25)
+    np.testing.assert_allclose(jax.grad(loss)(logits).ravel(), expected, atol=1e-6)
 
 
-def test_the_published_critic_learns_the_value_of_endless_reward_despite_time_outs():
+def test_the_published_recipe_learns_the_value_of_endless_reward_despite_time_outs():
     """One reward a step at discount 0.5 is worth 2. Ending returns at each time-out gives 1.4."""
-    arm = load_arm(built_in_models()["irb120"])
-    always_paid = TaskSettings(
-        success_distance=9.0, hold_steps=99, horizon=3, absent_share=0.0,
-        progress_reward=0.0, hold_reward=1.0, refusal_cost=0.0,
-    )  # fmt: skip
-    scene = plain_scene(arm, published_camera(arm, 32), shadows=False)
-    world = World(Reach(arm, always_paid), scene, Randomization())
-    network = AgentSettings(
-        dense_width=16, memory_width=16, normalize=False, head_width=0, critic_width=0
+    arm, paper = load_arm(built_in_models()["irb120"]), preset("paper")
+    always_paid = replace(
+        paper.task, success_distance=9.0, hold_steps=99, horizon=3, goal_rewards=(1.0,)
     )
-    settings = A2CSettings(
-        environments=8, discount=0.5, learning_rate=0.01,
-        policy_weight=0, imitation_weight=0, geometry_weight=0, arrival_weight=0,
-    )  # fmt: skip
-    history = [jax.device_get(update) for update in learn(world, network, settings, 300, seed=0)]
+    scene = plain_scene(arm, published_camera(arm, 32), shadows=False)
+    world = World(Reach(arm, always_paid), Studio(scene, Ranges.of(paper.randomization)))
+    network = replace(paper.agent, dense_width=16, memory_width=16)
+    settings = replace(paper.a2c, rollout_steps=4, discount=0.5, learning_rate=1e-3)
+    history = [jax.device_get(update) for update in learn(world, network, settings, 400, seed=0)]
     assert np.mean([metrics.timed_out for _, metrics in history]) == pytest.approx(1 / 3, abs=0.01)
+    # RMSprop's first step is the rate over the root of 1 - 0.99, whatever the gradient's size.
+    assert history[0][0].critic.bias[0] == pytest.approx(1e-3 / 0.1, rel=1e-3)
 
-    @jax.jit
-    def first_values(agent):
-        episodes = start_episodes(world, agent, jax.random.split(jax.random.key(5), 8))
-        return agent.value(agent(world.observe(episodes), episodes.memory)[0], None)
-
-    np.testing.assert_allclose(first_values(history[-1][0]), 2, atol=0.1)
+    agent, frame = history[-1][0], np.uint8(255 * scene.backdrop)[None]
+    value = jax.jit(lambda agent: agent.value(agent(frame, jnp.zeros((1, 32)))[0], None))(agent)
+    assert value[0] == pytest.approx(2, abs=0.15)

@@ -5,10 +5,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from sim2real_jax.agent_stage import load_agent
+from deploy.optics import policy_image
+from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.run_folder import RunFolder
-from train.policy import has_arrived, mean_action
-from train.rollout import rollout, start_episodes
 
 
 @pytest.fixture(scope="module")
@@ -16,26 +15,24 @@ def session(demo):
     return onnxruntime.InferenceSession(demo.policy)
 
 
-def test_onnx_matches_the_stored_flax_agent_over_whole_episodes(demo, session):
-    world, agent = load_agent(RunFolder.open(demo.policy.parent))
-
-    @jax.jit
-    def play(world, agent):
-        def act(decision, _):
-            action = mean_action(decision, world.levels)
-            return action, (action, has_arrived(decision), decision.arrival)
-
-        episodes = start_episodes(world, agent, jax.random.split(jax.random.key(1), 6))
-        return rollout(world, agent, episodes, act, np.arange(50), None)[1]
-
-    with jax.default_matmul_precision("highest"):
-        steps = jax.device_get(play(world, agent))
-    memory = np.zeros((6, agent.memory_size), np.float32)
-    for image, action, arrived, odds in zip(steps.image, *steps.choice, strict=True):
-        delta, memory, said = session.run(None, {"image": image, "memory": memory})
-        np.testing.assert_allclose(delta, action * world.task.arm.largest_step, atol=1e-5)
-        assert np.all((said == arrived) | (np.abs(odds) < 1e-3))
-    assert steps.choice[1].any() and not steps.choice[1][0].any()
+def test_onnx_matches_the_stored_flax_agent_over_a_whole_episode(demo, session, cell):
+    world, actor = load_actor(RunFolder.open(demo.policy.parent))
+    cell.start_episode()
+    memory = ours = np.zeros((1, actor.memory_size), np.float32)
+    levels, act, said = (
+        np.float32(world.task.settings.action_levels),
+        jax.jit(type(actor).__call__),
+        [],
+    )
+    for _ in range(40):
+        image = policy_image(cell.read(), 64)[None]
+        with jax.default_matmul_precision("highest"):
+            action, ours, arrived = act(actor, image, ours, levels)
+        delta, memory, claim = session.run(None, {"image": image, "memory": memory})
+        np.testing.assert_allclose(delta, action * world.task.arm.largest_step, atol=2e-5)
+        said.append((claim[0], bool(arrived[0])))
+        cell.move_to(cell.joints() + delta[0], 0)
+    assert set(said) == {(False, False), (True, True)}
 
 
 def test_the_file_has_the_documented_interface(session, cell):

@@ -1,0 +1,122 @@
+"""One draw from the ranges of a randomization, kept for an episode."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from envs_mjx.arrays import Colour, Flag, Scalar, Vector, length, rotate, rotation
+from envs_mjx.camera import UP, Homography, Pinhole, homography
+from envs_mjx.props import Prop, draw_large_distractor, draw_small_distractor, draw_target
+from envs_mjx.ranges import Dice, Ranges
+from envs_mjx.reach import Reach, State
+from envs_mjx.scene import Scene
+
+DICE_AN_EPISODE = 112
+NOISE_PLACES, NOISE_STRIDE = 16_381, 6_257
+ROLL_SHARE = 0.5  # A mount gives way less about the lens's own axis.
+LIGHT_TILT = 0.3  # Share by which the light's slant changes when it turns a right angle.
+
+
+class Sensor(struct.PyTreeNode):
+    knock: Homography  # From the pixels of the knocked camera to those of the mounted one.
+    unknock: Homography
+    blur: Scalar
+    gain: Colour
+    slope: Float[Array, "2"]  # Of brightness, across and down.
+    flicker: Scalar
+    noise: Scalar
+
+
+class Look(struct.PyTreeNode):
+    camera: Pinhole
+    light: Vector
+    shadow: Scalar
+    paint: Float[Array, "2 3"]  # For the ground and the sky.
+    painted: Bool[Array, "2"]
+    target: Prop
+    distractors: tuple[Prop, Prop]
+    sensor: Sensor
+    arm_jitter: Scalar
+    joint_error: Scalar
+    delayed: Flag
+    seed: Int[Array, ""]
+
+    def staged(self, scene: Scene) -> Scene:
+        """The scene, at any resolution, as this episode has it."""
+        camera = scene.camera.replace(position=self.camera.position, rotation=self.camera.rotation)
+        return scene.replace(camera=camera, light=self.light, shadow=self.shadow)
+
+    def gaussian(self, step: Array, stream: int, shape: tuple[int, ...]) -> Array:
+        """Values cut from a fixed table, at a place that changes with each step.
+
+        Drawing new ones would cost more than drawing the frame does.
+        """
+        size = math.prod(shape)
+        table = np.random.default_rng(stream).standard_normal(size + NOISE_PLACES, np.float32)
+        place = (self.seed + NOISE_STRIDE * step) % NOISE_PLACES
+        return jax.lax.dynamic_slice(table, (place,), (size,)).reshape(shape)
+
+
+def draw_look(ranges: Ranges, scene: Scene, task: Reach, state: State, key: Array) -> Look:
+    limits, dice = ranges.limits, Dice(key, DICE_AN_EPISODE)
+    camera = _orbited(scene.camera, *map(dice.between, (limits.camera_turn, limits.camera_rise)))
+    palettes = (ranges.ground, ranges.sky, ranges.background)
+    *own, shared = (palette.pick(dice.shares(), dice.shares(3)) for palette in palettes)
+    has_own = jnp.array([ranges.ground.given, ranges.sky.given])
+    paint = jnp.where(has_own[:, None], jnp.stack(own), shared)
+    painted = has_own | ranges.background.given
+    return Look(
+        camera=camera,
+        light=_turned_light(scene.light, limits.light_turn * dice.strength(), dice),
+        shadow=scene.shadow * (1 + limits.shadow * dice.signed()),
+        paint=paint,
+        painted=painted,
+        target=draw_target(ranges, state, jnp.where(painted[0], paint[0], scene.table), dice),
+        distractors=(
+            draw_large_distractor(ranges, task, state, dice),
+            draw_small_distractor(ranges, task, state, dice),
+        ),
+        sensor=_sensor(ranges, camera, jnp.append(task.arm.workspace.middle, 0), dice),
+        arm_jitter=jnp.float32(limits.arm_jitter),
+        joint_error=jnp.radians(limits.joint_error),
+        delayed=dice.shares() < limits.delay_share,
+        seed=(NOISE_PLACES * dice.shares()).astype(jnp.int32),
+    )
+
+
+def _orbited(camera: Pinhole, turn: Scalar, rise: Scalar) -> Pinhole:
+    level = jnp.cross(camera.position, UP)
+    for axis, degrees in ((level / length(level), rise), (UP, turn)):
+        spin = rotation(axis * jnp.radians(degrees))
+        camera = camera.turned(spin).replace(position=rotate(spin, camera.position))
+    return camera
+
+
+def _turned_light(light: Vector, most_degrees: Scalar, dice: Dice) -> Vector:
+    turned = rotate(rotation(UP * jnp.radians(most_degrees) * jnp.sign(dice.signed())), light)
+    turned = turned.at[2].multiply(1 + LIGHT_TILT * most_degrees / 90 * dice.signed())
+    return turned / length(turned)
+
+
+def _sensor(ranges: Ranges, camera: Pinhole, middle: Vector, dice: Dice) -> Sensor:
+    limits, strength = ranges.limits, dice.strength()
+    axis, shift = dice.signed(3) * jnp.array([1, 1, ROLL_SHARE]), dice.signed(3)
+    axis = rotate(camera.rotation.T, axis / length(axis))
+    knocked = camera.turned(rotation(axis * jnp.radians(limits.knock_degrees) * strength)).replace(
+        position=camera.position + shift / length(shift) * limits.knock_distance * strength
+    )
+    # One plane stands for the whole scene: the table, the upright arm and wall, or one between.
+    normal = UP + dice.shares() * (camera.position - middle)
+    return Sensor(
+        knock=homography(knocked, camera, middle, normal),
+        unknock=homography(camera, knocked, middle, normal),
+        blur=limits.blur * dice.strength(),
+        gain=dice.between(limits.exposure) * (1 + limits.white_balance * dice.signed(3)),
+        slope=limits.uneven_light * dice.strength() * dice.signed(2),
+        flicker=jnp.float32(limits.flicker),
+        noise=dice.between(limits.noise),
+    )

@@ -1,0 +1,111 @@
+"""The robustness bench: a policy in each changed scene, as a table and heat maps."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from deploy.tables import append_row
+from envs_mjx.arm import Arm
+from envs_mjx.colours import rgb
+from envs_mjx.observe import ArmPaint
+from envs_mjx.settings import Randomization
+from sim2real_jax.conditions import CAMERA, CAMERA_RISES, CAMERA_TURNS, Condition, conditions
+from sim2real_jax.heat_maps import camera_map, workspace_map
+from sim2real_jax.progress import stage
+from sim2real_jax.settings import Settings
+from train.evaluate import play
+from train.policy import Actor
+from train.rollout import World
+from train.scores import Played
+
+GRID_SHARE = 3  # Each of the camera's 153 places gets this many times fewer episodes.
+
+
+@dataclass(frozen=True)
+class BenchRow:
+    """Shares of the episodes. With no target, only the last three figures mean anything."""
+
+    group: str
+    name: str
+    reached_10cm: float
+    interval_low: float  # Of that share, at 95%.
+    interval_high: float
+    reached_5cm: float
+    stopped_10cm: float
+    stopped_5cm: float
+    said_arrived: float
+    largest_descent_cm: float
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Bench:
+    rows: list[BenchRow]
+    folder: Path
+
+
+def run_bench(
+    world: World,
+    actor: Actor,
+    settings: Settings,
+    *,
+    groups: tuple[str, ...],
+    episodes: int,
+    seed: int,
+    out: Path,
+) -> Bench:
+    chosen = [each for each in conditions(settings.task.target_size) if each.group in groups]
+    usual = {"target_colours": (settings.randomization.usual_colour,)}
+    out.mkdir(parents=True, exist_ok=True)
+    rows = []
+    with stage("Trying changed scenes", len(chosen)) as advance:
+        trained = play(world, actor, episodes, seed)
+        rows.append(_row("training", "as trained", trained))
+        for done, condition in enumerate(chosen, 1):
+            changed = world.randomized(Randomization.none(**usual | condition.ranges))
+            paint = _arm_paint(world.task.arm, condition)
+            changed = changed.replace(studio=changed.studio.replace(arm_paint=paint))
+            count = -(-episodes // GRID_SHARE) if condition.group == CAMERA else episodes
+            played = play(changed, actor, count, seed, target=condition.target)
+            rows.append(_row(condition.group, condition.name, played))
+            advance(done, condition.group)
+
+    for name in ("bench.csv", "camera.png"):
+        (out / name).unlink(missing_ok=True)
+    for row in rows:
+        append_row(out / "bench.csv", asdict(row))
+    workspace_map(trained.goals, trained.distances.min(1)).savefig(out / "workspace.png", dpi=100)
+    if CAMERA in groups:
+        turns, rises = np.array(CAMERA_TURNS), np.array(CAMERA_RISES)
+        grid = np.reshape(
+            [row.reached_10cm for row in rows if row.group == CAMERA], (-1, len(turns))
+        )
+        camera_map(turns, rises, grid).savefig(out / "camera.png", dpi=100)
+    return Bench(rows, out)
+
+
+def _row(group: str, name: str, played: Played) -> BenchRow:
+    scores = played.scores()
+    shares = (scores.reached_5cm, scores.stopped_10cm, scores.stopped_5cm, scores.said_arrived)
+    return BenchRow(
+        group,
+        name,
+        scores.reached_10cm,
+        *scores.within_10cm.interval,
+        *shares,
+        largest_descent_cm=round(100 * float(played.descents.max()), 1),
+        episodes=scores.episodes,
+    )
+
+
+def _arm_paint(arm: Arm, condition: Condition) -> ArmPaint | None:
+    """The last link is the gripper, whose thinnest shapes are its fingers. The base goes with 1."""
+    if not (condition.arm_colour and condition.arm_parts):
+        return None
+    model = arm.model
+    links = np.searchsorted(model.jnt_bodyid, model.geom_bodyid, "right").clip(1)
+    radii, on_gripper = model.geom_size[:, 0], links == links.max()
+    gripper_parts = np.where(radii == radii[on_gripper].min(), "fingers", "connector")
+    painted = np.isin(np.where(on_gripper, gripper_parts, links.astype(str)), condition.arm_parts)
+    return ArmPaint(np.float32(rgb(condition.arm_colour)), painted.astype(np.float32))  # type: ignore[arg-type]

@@ -1,0 +1,110 @@
+"""A policy file in simulation: the record of its training world, and its network as an actor."""
+
+import base64
+import io
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array
+
+from deploy.errors import Sim2RealError, reading
+from deploy.policy_file import Policy
+from envs_mjx.arm import load_arm
+from envs_mjx.scene import Scene, plain_scene
+from nets.generator import Generator
+from nets.settings import GeneratorSettings
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import (
+    as_pinhole,
+    blank_generator,
+    build_world,
+    generator_sizes,
+    lit,
+    run_generator,
+    translator_name,
+)
+from sim2real_jax.settings import Settings, from_json
+from train.policy import Move
+from train.rollout import World
+
+METADATA_KEY = "sim2real_world"
+MOST_WEIGHTS = 250_000  # A larger generator stays in the run folder alone.
+
+
+def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, str]:
+    """Metadata from which `open_frozen` draws the frames that the policy expects."""
+    record = {
+        "settings": asdict(settings),
+        "light": scene.light.tolist(),
+        "shadow": float(scene.shadow),
+    }
+    if name := translator_name(run, settings):
+        generator, side = run_generator(run, name)
+        leaves, packed = jax.tree.leaves(generator), io.BytesIO()
+        if sum(leaf.size for leaf in leaves) > MOST_WEIGHTS:
+            return {}
+        np.savez(packed, *leaves)
+        record["generator"] = {
+            "sizes": asdict(generator_sizes(run, name)[0]),
+            "side": side,
+            "weights": base64.b64encode(packed.getvalue()).decode(),
+        }
+    return {METADATA_KEY: json.dumps(record)}
+
+
+class FrozenActor(struct.PyTreeNode):
+    """ONNX Runtime, called from inside the rollout."""
+
+    policy: Policy = struct.field(pytree_node=False)
+
+    @property
+    def memory_size(self) -> int:
+        return len(self.policy.blank_memory)
+
+    @property
+    def tells_arrival(self) -> bool:
+        return self.policy.tells_arrival
+
+    def __call__(self, images: Array, memory: Array, levels: Array) -> Move:
+        largest_step, count = np.float32(self.policy.info.largest_step), len(images)
+        shapes = (
+            jax.ShapeDtypeStruct((count, len(self.policy.info.largest_step)), np.float32),
+            jax.ShapeDtypeStruct(memory.shape, np.float32),
+            jax.ShapeDtypeStruct((count,), bool),
+        )
+        delta, memory, arrived = jax.pure_callback(self.policy.run, shapes, images, memory)
+        return delta / largest_step, memory, arrived
+
+
+def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
+    policy = Policy(file)
+    if METADATA_KEY not in policy.metadata:
+        raise Sim2RealError(f"{file} does not record how its cell looks. Give its run folder.")
+    info, arm = policy.info, load_arm(policy.info.mjcf)
+    with reading(file, "Export it again, or give its run folder."):
+        record = json.loads(policy.metadata[METADATA_KEY])
+        settings = from_json(Settings, record["settings"])
+        settings.check()
+
+        def scene(size: int) -> Scene:
+            camera, published = as_pinhole(info.camera, size), info.view_reference is None
+            return lit(
+                plain_scene(arm, camera, shadows=settings.shadows, published=published), record
+            )
+
+        translator = _unpacked(record["generator"]) if "generator" in record else None
+    world = build_world(settings, scene, policy.image_size, translator)
+    return world, FrozenActor(policy), settings
+
+
+def _unpacked(record: dict) -> tuple[Generator, int]:
+    like = blank_generator(from_json(GeneratorSettings, record["sizes"]), record["side"])
+    arrays = list(np.load(io.BytesIO(base64.b64decode(record["weights"]))).values())
+    blanks, structure = jax.tree.flatten(like)
+    if [array.shape for array in arrays] != [blank.shape for blank in blanks]:
+        raise ValueError("its generator does not have the sizes that it states")
+    return jax.tree.unflatten(structure, arrays), record["side"]

@@ -1,0 +1,82 @@
+"""The bench, saliency, and the choice of checkpoint."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+import sim2real_jax as s2r
+from deploy.tables import read_table
+from envs_mjx.arm import load_arm
+from sim2real_jax.agent_stage import load_actor
+from sim2real_jax.benching import _arm_paint
+from sim2real_jax.cli import run_command
+from sim2real_jax.conditions import conditions
+from sim2real_jax.interim import EPISODES, Interim
+from sim2real_jax.run_folder import RunFolder
+from train.saliency import saliency_maps
+
+
+def test_a_policy_file_alone_scores_as_its_run_did(demo, tmp_path, capsys):
+    file = shutil.copy(demo.policy, tmp_path)
+    run_command(["evaluate", str(file), "--episodes", "80", "--out", str(tmp_path / "maps")])
+    alone = json.loads(capsys.readouterr().out)
+    trained = json.loads((demo.policy.parent / "evaluation.json").read_text())
+    for name, tolerance in (("stopped_5cm", 0.03), ("median_error_cm", 0.1), ("mean_steps", 0.5)):
+        assert alone[name] == pytest.approx(trained[name], abs=tolerance)
+    assert cv2.imread(str(tmp_path / "maps" / "workspace.png")).std() > 10
+
+
+def test_the_default_policy_takes_any_colour_and_waits_high_with_no_target(demo, tmp_path, capsys):
+    groups = ["--groups", "cell", "target-colour", "--episodes", "40", "--out", str(tmp_path)]
+    run_command(["evaluate", str(demo.policy.parent), "--bench", *groups])
+    assert "knocked camera" in capsys.readouterr().out
+    table = read_table(tmp_path / "bench.csv", ["name"])
+    rows = {row.text("name"): row.number for row in table}
+    for name in ("red", "blue", "light green", "knocked camera", "a third dimmer", "distractors"):
+        assert rows[name]("stopped_10cm") >= 0.8, name
+    assert rows["no target"]("said_arrived") == 0 and rows["no target"]("largest_descent_cm") < 2
+
+
+def test_the_bench_has_every_published_scene_and_paints_the_right_parts():
+    every = conditions(0.06)
+    groups = [each.group for each in every]
+    assert (groups.count("camera"), groups.count("scenes")) == (17 * 9, 15 + 16)
+    arm = load_arm(s2r.built_in_models()["irb120"])
+    bodies = np.array([arm.model.body(number).name for number in arm.model.geom_bodyid])
+
+    def painted(code):
+        scene = next(each for each in every if each.name.startswith(f"{code}:"))
+        return list(bodies[_arm_paint(arm, scene).shapes > 0])
+
+    assert painted("SC11") == ["gripper"] * 2 and painted("MC2") == ["gripper"] * 3
+    assert painted("MC13") == ["elbow", "elbow", "forearm"]
+    assert painted("SC5") == list(bodies[bodies != "gripper"])
+
+
+def test_the_policy_looks_at_the_target_and_not_at_the_bare_room(demo):
+    world, actor = load_actor(RunFolder.open(demo.policy.parent))
+    blue = world.randomized(s2r.Randomization.none(target_colours=("blue",)))
+    images, maps = (part[0] for part in saliency_maps(blue, actor, 3, [0], seed=1))
+    target = (images[..., 2] > 120) & (images[..., :2].max(-1) < 50)
+    assert maps[target].mean() > 10 * np.median(maps)
+
+
+@pytest.mark.parametrize(("play_off", "kept"), [(0.8, "early"), (0.61, "last")])
+def test_an_earlier_checkpoint_is_kept_only_if_it_wins_the_play_off(tmp_path, play_off, kept):
+    def score(agent, episodes, seed):
+        share = {"first": 0.1, "early": 0.9 if episodes == EPISODES else play_off, "last": 0.6}[
+            agent
+        ]
+        shares = dict.fromkeys(["stopped_5cm", "reached_5cm", "reached_10cm"], share)
+        return SimpleNamespace(within_5cm=SimpleNamespace(mean_return=0), **shares)
+
+    interim = Interim(None, tmp_path / "curve.csv")
+    interim._score = score
+    tried = [interim.add(agent, steps) for steps, agent in enumerate(["first", "early", "last"])]
+    assert interim.best(tried[-1]).agent == kept
+    curve = read_table(tmp_path / "curve.csv", ["stopped_5cm"])
+    assert [row.number("stopped_5cm") for row in curve] == [0.1, 0.9, 0.6]

@@ -1,0 +1,27 @@
+"""Each environment's recent rollouts, for the losses that need only the true state.
+
+Successive rollouts show the same few scenes. Rollouts from many moments teach far more, and are
+already drawn.
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+Tree = TypeVar("Tree")  # Arrays whose first axis is the environment.
+
+
+def blank_store(like: Tree, slots: int) -> Tree:
+    return jax.tree.map(lambda x: jnp.zeros((len(x), slots, *x.shape[1:]), x.dtype), like)
+
+
+def put(store: Tree, latest: Tree, slot: Int[Array, ""]) -> Tree:
+    return jax.tree.map(
+        lambda kept, new: jax.lax.dynamic_update_index_in_dim(kept, new, slot, 1), store, latest
+    )
+
+
+def take(store: Tree, slots: Int[Array, "environments"]) -> Tree:
+    return jax.tree.map(lambda kept: kept[jnp.arange(len(slots)), slots], store)
