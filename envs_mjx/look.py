@@ -18,12 +18,14 @@ from envs_mjx.scene import Scene
 DICE_AN_EPISODE = 112
 NOISE_PLACES, NOISE_STRIDE = 16_381, 6_257
 ROLL_SHARE = 0.5  # A mount gives way less about the lens's own axis.
+ROOM_TIP = 0.3
 LIGHT_TILT = 0.3  # Share by which the light's slant changes when it turns a right angle.
 
 
 class Sensor(struct.PyTreeNode):
     knock: Homography  # From the pixels of the knocked camera to those of the mounted one.
     unknock: Homography
+    lean: Vector  # The parallax that they leave out: a point's seeming shift for each metre up.
     blur: Scalar
     gain: Colour
     slope: Float[Array, "2"]  # Of brightness, across and down.
@@ -49,6 +51,9 @@ class Look(struct.PyTreeNode):
         """The scene, at any resolution, as this episode has it."""
         camera = scene.camera.replace(position=self.camera.position, rotation=self.camera.rotation)
         return scene.replace(camera=camera, light=self.light, shadow=self.shadow)
+
+    def leant(self, points: Float[Array, "... 3"]) -> Float[Array, "... 3"]:
+        return points + points[..., 2:] * self.sensor.lean
 
     def gaussian(self, step: Array, stream: int, shape: tuple[int, ...]) -> Array:
         """Values cut from a fixed table, at a place that changes with each step.
@@ -109,11 +114,12 @@ def _sensor(ranges: Ranges, camera: Pinhole, middle: Vector, dice: Dice) -> Sens
     knocked = camera.turned(rotation(axis * jnp.radians(limits.knock_degrees) * strength)).replace(
         position=camera.position + shift / length(shift) * limits.knock_distance * strength
     )
-    # One plane stands for the whole scene: the table, the upright arm and wall, or one between.
-    normal = UP + dice.shares() * (camera.position - middle)
+    # The room is warped as one plane: the table's, tipped up a little towards that of a wall.
+    normal = UP + ROOM_TIP * dice.shares() * (camera.position - middle)
     return Sensor(
         knock=homography(knocked, camera, middle, normal),
         unknock=homography(camera, knocked, middle, normal),
+        lean=(camera.position - knocked.position) / knocked.position[2],
         blur=limits.blur * dice.strength(),
         gain=dice.between(limits.exposure) * (1 + limits.white_balance * dice.signed(3)),
         slope=limits.uneven_light * dice.strength() * dice.signed(2),

@@ -16,11 +16,12 @@ _M2 = TaskSettings(
     progress_reward=0.0,
     refusal_cost=0.0,
     distance_cost=4.0,  # Published as the square of twice the distance.
-    goal_rewards=(70.0,),
+    goal_rewards=(70.0, 70.0, 70.0, 70.0),
+    goal_deadlines=(30, 35, 40),
     action_levels=_levels(1, 10, 100),
     likeliest_level=True,
 )
-_M3 = replace(_M2, goal_rewards=(90.0, 70.0, 50.0, 30.0), goal_deadlines=(30, 35, 40))
+_M3 = replace(_M2, goal_rewards=(90.0, 70.0, 50.0, 30.0))
 
 MDPS = {
     "m1": replace(_M2, action_levels=_levels(1, 2)),

@@ -116,7 +116,10 @@ class Studio(struct.PyTreeNode):
 
 def landmarks(pose: Pose, look: Look) -> Float[Array, "landmarks 2"]:
     """The pixels at which the frame shows the target, the tool and every other joint."""
-    points = [look.target.box.centre[None], pose.tool[None], pose.joint_anchors[::2]]
+    points = [
+        look.target.box.centre[None],
+        *map(look.leant, (pose.tool[None], pose.joint_anchors[::2])),
+    ]
     x, y = look.camera.project(jnp.concatenate(points)).T
     return jnp.stack(map_pixels(look.sensor.unknock, x, y), -1)
 
@@ -133,6 +136,5 @@ def _only_if(wanted: Flag | bool, change: Callable[[Array], Array], images: Arra
 def _draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
     shapes = pose.shapes
     shift = look.arm_jitter * look.gaussian(step, 0, shapes.start.shape)
-    return render(
-        look.staged(scene), Capsules(shapes.start + shift, shapes.end + shift, shapes.radius)
-    )
+    start, end = (look.leant(points) + shift for points in (shapes.start, shapes.end))
+    return render(look.staged(scene), Capsules(start, end, shapes.radius))

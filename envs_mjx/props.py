@@ -1,5 +1,6 @@
 """The things on the table in one episode: the target, and two that the policy must ignore."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int
@@ -43,7 +44,9 @@ def draw_target(ranges: Ranges, state: State, table: Colour, dice: Dice) -> Prop
 
 def draw_small_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice) -> Prop:
     """Like a target, but outside the workspace or unlike every colour that was named."""
-    spots, colour = _spots(task, dice), dice.shares(3)
+    # It stays where it is for as long as the target does, or staying would mark a target.
+    placing = Dice(jax.random.key(state.target.yaw.view(jnp.int32)), 2 * TRIES + 1)
+    spots, colour = _spots(task, placing), dice.shares(3)
     unlike = ranges.target.only_named & (
         length(ranges.target.colours - colour).min() > OTHER_COLOUR
     )
@@ -55,7 +58,7 @@ def draw_small_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice)
     room = jnp.where(unlike, _from_target(state, spots) - beyond, outside)
     room = jnp.where(length(spots) > BASE_RADIUS, room, 0)
     box = _small_box(ranges, state, _first_over(room, CLEARANCE, spots), dice)
-    return Prop(box, _shape(ranges, dice), colour, _shown(ranges, room, dice))
+    return Prop(box, _shape(ranges, dice), colour, _shown(ranges, room, placing))
 
 
 def draw_large_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice) -> Prop:

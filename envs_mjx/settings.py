@@ -42,7 +42,7 @@ class TaskSettings:
     """Joints 1 and 2 start up to this share of half their range away from home."""
     turn_spread: float = 0.0
     """Degrees by which a whole episode may be turned about the base. Photos alone set it to 20."""
-    absent_share: float = 0.08
+    absent_share: float = 0.1
     """Share of training episodes with no target, in which the arm must rise and wait."""
     control: Control = field(default="position", metadata=STATIC)
     """What an action sets: the joints themselves, the goals of their servos, or their torques."""
@@ -87,7 +87,7 @@ class Randomization:
         tuple[str, ...], tyro.conf.arg(name="target-colour", prefix_name=False)
     ] = (UNIFORM,)
     """The target's colour, or several. Small objects of other colours are then ignored."""
-    target_contrast: float = 0.3
+    target_contrast: float = 0.35
     """Least RGB distance of a uniform target colour from the table's."""
     target_tint: float = 0.22
     """Largest change to each of the target's red, green and blue, from 0 to 1."""
@@ -111,9 +111,9 @@ class Randomization:
     """Least and most degrees by which the camera goes around the base, anticlockwise."""
     camera_rise: tuple[float, float] = (0.0, 0.0)
     """The same for going up and over the base."""
-    knock_degrees: float = 3.5
+    knock_degrees: float = 4.5
     """Largest turn of the camera on its mount."""
-    knock_distance: float = 0.06
+    knock_distance: float = 0.1
     """Largest shift of the mount, in metres."""
     light_turn: float = 90.0
     """Most degrees by which the light turns about the vertical."""

@@ -23,7 +23,7 @@ def teacher_action(task: Reach, state: State) -> Joints:
     arm = task.arm
     way = jnp.where(state.present, _way_to_goal(arm, state), arm.lookout[0] - state.pose.joints)
     shares = GAIN * (way - coasting(arm, task.settings.control, state.speeds)) / arm.largest_step
-    return shares / jnp.maximum(jnp.abs(shares).max(), 1)
+    return shares / jnp.maximum(jnp.abs(shares).max() / task.levels(state).max(), 1)
 
 
 def _way_to_goal(arm: Arm, state: State) -> Joints:

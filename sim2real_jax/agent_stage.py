@@ -90,9 +90,7 @@ def write_policy(run: RunFolder, file: Path) -> None:
         settings.randomization,
         run_camera(run),
     )
-    knock = ranges.knock_degrees + np.degrees(
-        ranges.knock_distance / np.linalg.norm(camera.position)
-    )
+    shift_degrees = np.degrees(ranges.knock_distance / np.linalg.norm(camera.position))
     seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
     if run.capture_digest is not None:
         with run.record("calibration") as record:
@@ -111,7 +109,7 @@ def write_policy(run: RunFolder, file: Path) -> None:
         target_colour=list(rgb(ranges.usual_colour)),
         keep_out=list(task.keep_out),
         camera=camera,
-        camera_slack_degrees=float(knock),
+        camera_slack_degrees=float(np.hypot(ranges.knock_degrees, shift_degrees)),
         **seen,
     )
     scene = world.studio.scene

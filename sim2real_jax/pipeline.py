@@ -27,7 +27,7 @@ TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim transla
 
 @dataclass(frozen=True)
 class Result:
-    policy: Path | None  # None for a task that exists only in simulation.
+    policy: Path | None  # None without `export`, or for a task that exists only in simulation.
     evaluation: SimulatedEvaluation  # In simulation, on the frames that the policy was trained on.
     steps_per_second: float
 
@@ -75,14 +75,15 @@ def train(
     world, actor, steps_per_second = agent_stage.train_agent(run, settings)
     policy, episodes = run.policy, settings.evaluation_episodes
     reason, heat_map = settings.task.only_simulated, run.path / "evaluation.png"
-    with nullcontext() if reason else exporting(run.path, policy):
+    exported = settings.export and not reason
+    with exporting(run.path, policy) if exported else nullcontext():
         scores = agent_stage.score(world, actor, episodes, EVALUATION_SEED, heat_map)
         run.write("evaluation", asdict(scores))
     if reason:
         say(f"{reason}, so there is no policy file.")
     if scores.stopped_10cm < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
-    return Result(None if reason else policy, scores, steps_per_second)
+    return Result(policy if exported else None, scores, steps_per_second)
 
 
 def transfer(

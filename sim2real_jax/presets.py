@@ -135,7 +135,7 @@ PAPER = Settings(
     sicgan=SICGAN,
 )
 _OUR_LEARNER = Settings(
-    steps=100_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
+    steps=50_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
 )
 PRESETS = {
     **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},

@@ -90,6 +90,8 @@ class Settings:
     """Steps between tries of the policy on 40 fixed episodes. The best checkpoint is kept."""
     evaluation_episodes: int = 1000
     """Simulated episodes that score the finished policy."""
+    export: bool = True
+    """Write the policy file. Experiments that stay in simulation finish sooner without."""
     task: Annotated[TaskSettings, tyro.conf.arg(name="")] = field(default_factory=TaskSettings)
     randomization: Randomization = field(default_factory=Randomization)
     agent: AgentSettings = field(default_factory=AgentSettings)
@@ -139,6 +141,11 @@ def _check_task(task: TaskSettings) -> None:
 
     if len(task.action_levels) < 2 or not rises(task.action_levels):
         raise Sim2RealError("Give two or more action_levels, in rising order.")
+    if any(
+        levels and not levels[0] < 0 < levels[-1]
+        for levels in (task.action_levels, task.near_levels)
+    ):
+        raise Sim2RealError("Give levels on both sides of 0, so that a joint can go either way.")
     if len(task.near_levels) not in (0, len(task.action_levels)) or not rises(task.near_levels):
         raise Sim2RealError("Give as many near_levels as action_levels, in rising order, or none.")
     if len(task.goal_rewards) != len(task.goal_deadlines) + 1 or not rises(task.goal_deadlines):

@@ -28,7 +28,9 @@ MDPS = tuple(dict.fromkeys(name for name, _ in PUBLISHED))
 
 def rows_of(title: str, settings: s2r.Settings, published: tuple[float, float]) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
-        scores = s2r.train(robot="irb120", out=folder, settings=settings).evaluation
+        scores = s2r.train(
+            robot="irb120", out=folder, settings=replace(settings, export=False)
+        ).evaluation
     name = f"{title}, {settings.task.control} control, {settings.steps:,} steps, within"
     return [
         row(f"{name} 5 cm", published[0], scores.within_5cm.success),

@@ -118,7 +118,8 @@ def zero_shot(file: Path, task: s2r.TaskSettings, episodes: int) -> float:
 def rows_of(name: str, run: Path, steps: int, episodes: int, seed: int) -> list[dict]:
     model = MODELS[name]
     ranges, steps = s2r.Randomization.none(**model.ranges), round(steps * model.length)
-    settings = replace(s2r.preset("m2"), randomization=ranges, steps=steps, seed=seed)
+    changes = {"randomization": ranges, "export": model.zero_shot is not None}
+    settings = replace(s2r.preset("m2"), steps=steps, seed=seed, **changes)
     result = s2r.train(robot="irb120", out=run, settings=settings)
     found = [("training range", model.trained, result.evaluation.reached_10cm)]
     for group, figures in model.benched.items():
@@ -136,7 +137,7 @@ def rows_of(name: str, run: Path, steps: int, episodes: int, seed: int) -> list[
 
 def main(
     models: tuple[str, ...] = tuple(MODELS),
-    steps: int = 40_000,
+    steps: int = 30_000,
     episodes: int = 200,
     seed: int = 0,
     as_json: AsJson = False,

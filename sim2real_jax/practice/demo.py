@@ -1,6 +1,6 @@
 """The whole chain in the practice cell: photograph, transfer, and run the exported policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -44,7 +44,7 @@ def demo(
         colour = settings.randomization.usual_colour
         cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
         capture = cell.photograph(out / "capture")
-    transfer(capture, robot=robot, out=out / "run", settings=settings)
+    transfer(capture, robot=robot, out=out / "run", settings=replace(settings, export=True))
     run = RunFolder.open(out / "run")
 
     policy = Policy(run.policy)

@@ -124,7 +124,7 @@ def test_default_targets_are_3_to_9_cm_of_every_shape_and_stand_out(see):
     sizes = 2 * target.box.half_size
     np.testing.assert_allclose([sizes.min(), sizes.max()], [0.03, 0.09], atol=0.001)
     assert set(target.shape) == {0, 1, 2, 3} and set(target.colour.argmax(-1)) == {0, 1, 2}
-    assert np.linalg.norm(0.8 * target.colour - 0.5, axis=-1).min() > 0.29
+    assert np.linalg.norm(0.8 * target.colour - 0.5, axis=-1).min() > 0.32
 
 
 @pytest.mark.parametrize("colour", ["uniform", "blue"])

@@ -83,7 +83,7 @@ def test_the_published_recipe_learns_the_value_of_endless_reward_despite_time_ou
     """One reward a step at discount 0.5 is worth 2. Ending returns at each time-out gives 1.4."""
     arm, paper = load_arm(built_in_models()["irb120"]), preset("paper")
     always_paid = replace(
-        paper.task, success_distance=9.0, hold_steps=99, horizon=3, goal_rewards=(1.0,)
+        paper.task, success_distance=9.0, hold_steps=99, horizon=3, goal_rewards=(1.0,) * 4
     )
     scene = plain_scene(arm, published_camera(arm, 32), shadows=False)
     world = World(Reach(arm, always_paid), Studio(scene, Ranges.of(paper.randomization)))
