@@ -1,7 +1,6 @@
 """A policy file in simulation: the record of its training world, and its network as an actor."""
 
 import base64
-import io
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -27,7 +26,7 @@ from sim2real_jax.run_world import (
     run_generator,
     translator_name,
 )
-from sim2real_jax.settings import Settings, from_json
+from sim2real_jax.settings import Settings, check_range, from_json
 from train.policy import Move
 from train.rollout import World
 
@@ -44,14 +43,13 @@ def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, 
     }
     if name := translator_name(run, settings):
         generator, side = run_generator(run, name)
-        leaves, packed = jax.tree.leaves(generator), io.BytesIO()
-        if sum(leaf.size for leaf in leaves) > MOST_WEIGHTS:
+        weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(generator)])
+        if len(weights) > MOST_WEIGHTS:
             return {}
-        np.savez(packed, *leaves)
         record["generator"] = {
             "sizes": asdict(generator_sizes(run, name)[0]),
             "side": side,
-            "weights": base64.b64encode(packed.getvalue()).decode(),
+            "weights": base64.b64encode(weights.astype("<f4").tobytes()).decode(),
         }
     return {METADATA_KEY: json.dumps(record)}
 
@@ -84,8 +82,8 @@ def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
     policy = Policy(file)
     if METADATA_KEY not in policy.metadata:
         raise Sim2RealError(f"{file} does not record how its cell looks. Give its run folder.")
-    info, arm = policy.info, load_arm(policy.info.mjcf)
     with reading(file, "Export it again, or give its run folder."):
+        info, arm = policy.info, load_arm(policy.info.mjcf)
         record = json.loads(policy.metadata[METADATA_KEY])
         settings = from_json(Settings, record["settings"])
         settings.check()
@@ -97,14 +95,15 @@ def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
             )
 
         translator = _unpacked(record["generator"]) if "generator" in record else None
-    world = build_world(settings, scene, policy.image_size, translator)
+        world = build_world(settings, scene, policy.image_size, translator)
     return world, FrozenActor(policy), settings
 
 
 def _unpacked(record: dict) -> tuple[Generator, int]:
+    check_range("image_size", record["side"])
     like = blank_generator(from_json(GeneratorSettings, record["sizes"]), record["side"])
-    arrays = list(np.load(io.BytesIO(base64.b64decode(record["weights"]))).values())
     blanks, structure = jax.tree.flatten(like)
-    if [array.shape for array in arrays] != [blank.shape for blank in blanks]:
-        raise ValueError("its generator does not have the sizes that it states")
+    weights = np.frombuffer(base64.b64decode(record["weights"]), "<f4")
+    parts = np.split(weights, np.cumsum([blank.size for blank in blanks])[:-1])
+    arrays = [part.reshape(blank.shape) for part, blank in zip(parts, blanks, strict=True)]
     return jax.tree.unflatten(structure, arrays), record["side"]

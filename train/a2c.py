@@ -32,6 +32,7 @@ from train.schedule import falling_rate
 from train.settings import A2CSettings
 
 SQUARES_DECAY = 0.99
+MOST_REPLAY_BYTES = 2 * 10**9
 
 
 class Learner(struct.PyTreeNode):
@@ -85,7 +86,8 @@ def learn(
     world = place(world, mesh, WHOLE)
     keys = place(jax.random.split(jax.random.key(seed), count), mesh, SPLIT)
     learner, episodes = start(world, seed, keys)
-    slots = max(settings.replay_steps // settings.batch, 1)
+    kept_steps = min(settings.replay_steps, MOST_REPLAY_BYTES // world.studio.scene.backdrop.size)
+    slots = max(kept_steps // settings.batch, 1)
     store = None
     # Called from Python: inside a scan, convolution gradients are ten times slower on a CPU.
     for number in range(rollouts):

@@ -19,7 +19,7 @@ class A2CSettings:
     updates_a_rollout: int = 2
     """Gradient steps after each rollout."""
     replay_steps: int = 32_768
-    """Recent steps that are kept for the extra losses. Each holds a frame; 0 keeps none."""
+    """Recent steps that are kept for the extra losses. Their frames take at most 2 GB."""
     newest_share: float = 0.15
     """Share of each batch that is from the newest rollout, and so counts for A2C's own terms."""
     learning_rate: float = 3e-3
