@@ -59,8 +59,9 @@ class Studio(struct.PyTreeNode):
         draw = partial(jax.vmap(_draw_arm, (0, 0, 0, None)), poses, looks, steps)
         frames, limits = draw(self.scene), self.ranges.limits
         images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
-        images = stored(images.transpose(0, 3, 1, 2))
         frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
+        on_arm = 1 + looks.arm_light[:, None, None] * frames.mask
+        images = stored(images.transpose(0, 3, 1, 2) * on_arm[:, None])
         if self.arm_paint is not None:
             flags = self.arm_paint.shapes[:, None]
             colours = jnp.hstack([flags, jnp.ones_like(flags), flags])
@@ -103,9 +104,8 @@ class Studio(struct.PyTreeNode):
         ground = ground_share(scene.arm, camera)
         kept = [scene.table[:, None, None], scene.sky[:, None, None]]
         if self.translator is not None:  # A cell is known from one view, and is taken to be flat.
-            kept = 2 * [
-                blend(*neighbours(pack(empty), homography(camera, scene.camera, 0 * UP, UP)))
-            ]
+            moved = homography(camera, scene.camera, 0 * UP, UP)
+            kept = 2 * [blend(*neighbours(pack(empty), moved))]
         below, above = (
             jnp.where(painted, paint[:, None, None], before)
             for painted, paint, before in zip(look.painted, look.paint, kept, strict=True)
@@ -116,11 +116,8 @@ class Studio(struct.PyTreeNode):
 
 def landmarks(pose: Pose, look: Look) -> Float[Array, "landmarks 2"]:
     """The pixels at which the frame shows the target, the tool and every other joint."""
-    points = [
-        look.target.box.centre[None],
-        *map(look.leant, (pose.tool[None], pose.joint_anchors[::2])),
-    ]
-    x, y = look.camera.project(jnp.concatenate(points)).T
+    of_arm = look.leant(jnp.concatenate([pose.tool[None], pose.joint_anchors[::2]]))
+    x, y = look.camera.project(jnp.concatenate([look.target.box.centre[None], of_arm])).T
     return jnp.stack(map_pixels(look.sensor.unknock, x, y), -1)
 
 

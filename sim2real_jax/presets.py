@@ -113,6 +113,7 @@ PAPER = Settings(
         environments=8,
         rollout_steps=50,
         restyle=False,
+        shove_share=0.0,
         updates_a_rollout=1,
         replay_steps=0,
         newest_share=1.0,
@@ -135,7 +136,7 @@ PAPER = Settings(
     sicgan=SICGAN,
 )
 _OUR_LEARNER = Settings(
-    steps=50_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
+    steps=40_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
 )
 PRESETS = {
     **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},

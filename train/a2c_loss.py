@@ -70,9 +70,10 @@ def spread_over_levels(actions: Array, levels: Float[Array, "... levels"]) -> Ar
 def landmark_loss(found: Sightings, pixels: Array, present: Array) -> Scalar:
     """The four cells around each landmark should claim it, and should point to it."""
     centres = jnp.array(found.centres)
-    true = jnp.clip(found.in_cells(pixels), 0, centres.max())[..., None]
+    true = jnp.clip(found.in_cells(pixels), -1, centres.max() + 1)[..., None]
+    claimed = jnp.clip(true, 0, centres.max())  # The frame's rim belongs to the outermost cells.
     there = jnp.ones(pixels.shape[:-1]).at[..., 0].set(present)
-    across, down = jnp.unstack(jnp.maximum(1 - jnp.abs(true - centres), 0), axis=-2)
+    across, down = jnp.unstack(jnp.maximum(1 - jnp.abs(claimed - centres), 0), axis=-2)
     shares = there[..., None] * across * down
     misses = jnp.abs(found.places - true).sum(-2)
     surprise = jax.nn.softplus(jax.nn.logsumexp(found.odds, -1))

@@ -138,7 +138,7 @@ def rows_of(name: str, run: Path, steps: int, episodes: int, seed: int) -> list[
 def main(
     models: tuple[str, ...] = tuple(MODELS),
     steps: int = 30_000,
-    episodes: int = 200,
+    episodes: int = 160,
     seed: int = 0,
     as_json: AsJson = False,
 ) -> None:
