@@ -37,7 +37,6 @@ class Look(struct.PyTreeNode):
     camera: Pinhole
     light: Vector
     shadow: Scalar
-    arm_light: Scalar
     paint: Float[Array, "2 3"]  # For the ground and the sky.
     painted: Bool[Array, "2"]
     target: Prop
@@ -79,7 +78,6 @@ def draw_look(ranges: Ranges, scene: Scene, task: Reach, state: State, key: Arra
         camera=camera,
         light=_turned_light(scene.light, limits.light_turn * dice.strength(), dice),
         shadow=scene.shadow * (1 + limits.shadow * dice.signed()),
-        arm_light=limits.arm_light * dice.strength() * jnp.sign(dice.signed()),
         paint=paint,
         painted=painted,
         target=draw_target(ranges, state, jnp.where(painted[0], paint[0], scene.table), dice),

@@ -5,6 +5,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, UInt8
 
@@ -17,6 +18,8 @@ from envs_mjx.render import Frame, render
 from envs_mjx.render_props import paint_props
 from envs_mjx.scene import Scene, ground_share
 from envs_mjx.sensor import blend, blurred, exposed, neighbours, pack
+
+STILL_VIEWS = 48
 
 Images = Float[Array, "batch height width 3"]
 Photos = UInt8[Array, "batch height width 3"]
@@ -49,6 +52,14 @@ class Studio(struct.PyTreeNode):
     def empty(self) -> Image:
         return self.translated(lambda scene: scene.backdrop[None])[0]
 
+    def still_views(self) -> Images:
+        """The arm in many poses, from 0 to 255. Blank if no knock would be told by them."""
+        arm = self.scene.arm
+        anywhere = np.random.default_rng(0).uniform(arm.low, arm.high, (STILL_VIEWS, len(arm.low)))
+        shapes = jax.vmap(arm.pose)(jnp.asarray((arm.home + anywhere) / 2)).shapes
+        views = self.translated(lambda scene: jax.vmap(render, (None, 0))(scene, shapes).image)
+        return 255 * views * (self.ranges.knocks & ~self.ranges.changes_backdrop)
+
     def table_colour(self) -> Colour:
         spots = jnp.pad(self.scene.arm.workspace.spots, ((0, 0), (0, 1)))
         columns, rows = jnp.round(self.scene.camera.project(spots)).astype(jnp.int32).clip(0).T
@@ -60,8 +71,7 @@ class Studio(struct.PyTreeNode):
         frames, limits = draw(self.scene), self.ranges.limits
         images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
         frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
-        on_arm = 1 + looks.arm_light[:, None, None] * frames.mask
-        images = stored(images.transpose(0, 3, 1, 2) * on_arm[:, None])
+        images = stored(images.transpose(0, 3, 1, 2))
         if self.arm_paint is not None:
             flags = self.arm_paint.shapes[:, None]
             colours = jnp.hstack([flags, jnp.ones_like(flags), flags])

@@ -111,16 +111,14 @@ class Randomization:
     """Least and most degrees by which the camera goes around the base, anticlockwise."""
     camera_rise: tuple[float, float] = (0.0, 0.0)
     """The same for going up and over the base."""
-    knock_degrees: float = 4.0
+    knock_degrees: float = 3.5
     """Largest turn of the camera on its mount."""
-    knock_distance: float = 0.08
+    knock_distance: float = 0.06
     """Largest shift of the mount, in metres."""
     light_turn: float = 90.0
     """Most degrees by which the light turns about the vertical."""
     shadow: float = 0.6
     """Largest relative change to the darkness of shadows."""
-    arm_light: float = 0.25
-    """Largest relative change to the light on the arm alone."""
     uneven_light: float = 0.2
     """Largest relative change to brightness from the middle of the frame to an edge."""
     exposure: tuple[float, float] = (0.6, 1.25)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, UInt8
 from nets.finder import Finder, Sightings, standing_out
 from nets.patches import HalvingConv, OverlappingConv, to_patches
 from nets.settings import AgentSettings
+from nets.steadier import Frames, Steadier
 
 Images = UInt8[Array, "batch height width 3"]
 Memory = Float[Array, "batch memory"]
@@ -27,6 +28,7 @@ class Agent(nnx.Module):
     def __init__(
         self,
         settings: AgentSettings,
+        still_views: Frames | None,
         *,
         image_size: int,
         joints: int,
@@ -48,6 +50,7 @@ class Agent(nnx.Module):
         dense, memory, head = settings.dense_width, settings.memory_width, settings.head_width
         side = image_size // STRIDE - 1
         self.joints, self.memory_size = joints, 2 * memory
+        self.steadier = None if still_views is None else Steadier(still_views)
         self.first = OverlappingConv(3 + settings.normalize, first, STRIDE, init(), rngs=rngs)
         self.second = HalvingConv(first, second, init(), rngs=rngs)
         self.dense = linear(((side - 5) // 2 + 1) ** 2 * second, dense)
@@ -76,6 +79,12 @@ class Agent(nnx.Module):
             if self.sees_state
             else linear(head or memory, 1)
         )
+
+    def steadied(self, images: Images) -> tuple[Images, Float[Array, "batch 2"]]:
+        """The frames that the other methods take, and how many pixels each had been off."""
+        if self.steadier is None:
+            return images, jnp.zeros((images.shape[0], 2))
+        return self.steadier(images)
 
     def __call__(self, images: Images, memory: Memory) -> tuple[Array, Memory]:
         """One step: the features that `decide` and `value` read, and the next memory."""

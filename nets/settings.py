@@ -20,6 +20,8 @@ class AgentSettings:
     """Width of the LSTM."""
     normalize: bool = True
     """See each pixel against its surroundings, and add LayerNorm after the dense layer."""
+    steady: bool = True
+    """Slide each frame back to where it would be had the camera not been knocked."""
     finder_width: int = 16
     """Filters of a branch that finds the target and the joints. 0 leaves it out, as published."""
     guesses: bool = True

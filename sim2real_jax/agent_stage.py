@@ -109,7 +109,7 @@ def write_policy(run: RunFolder, file: Path) -> None:
         target_colour=list(rgb(ranges.usual_colour)),
         keep_out=list(task.keep_out),
         camera=camera,
-        camera_slack_degrees=float(np.hypot(ranges.knock_degrees, shift_degrees)),
+        camera_slack_degrees=float(ranges.knock_degrees + shift_degrees),
         **seen,
     )
     scene = world.studio.scene

@@ -103,6 +103,7 @@ PAPER = Settings(
     randomization=Randomization.none(),
     agent=AgentSettings(
         normalize=False,
+        steady=False,
         finder_width=0,
         guesses=False,
         orthogonal=True,
@@ -113,7 +114,6 @@ PAPER = Settings(
         environments=8,
         rollout_steps=50,
         restyle=False,
-        shove_share=0.0,
         updates_a_rollout=1,
         replay_steps=0,
         newest_share=1.0,
@@ -136,7 +136,10 @@ PAPER = Settings(
     sicgan=SICGAN,
 )
 _OUR_LEARNER = Settings(
-    steps=40_000, randomization=Randomization.none(), a2c=A2CSettings(reward_scale=0.02)
+    steps=35_000,
+    randomization=Randomization.none(),
+    agent=AgentSettings(steady=False),
+    a2c=A2CSettings(reward_scale=0.02),
 )
 PRESETS = {
     **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},

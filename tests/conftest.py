@@ -66,6 +66,9 @@ def capture(clean_capture, tmp_path):
 def demo(tmp_path_factory):
     """One short run of the whole chain, shared by every test that needs a trained policy."""
     short = s2r.Settings(
-        steps=60_000, sicgan=s2r.SicganSettings(updates=250), evaluation_episodes=80
+        steps=55_000,
+        randomization=s2r.Randomization(target_scale=(0.85, 1.15), target_contrast=0.5),
+        sicgan=s2r.SicganSettings(updates=250),
+        evaluation_episodes=80,
     )
     return s2r.demo(tmp_path_factory.mktemp("demo"), episodes=20, settings=short)

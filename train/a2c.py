@@ -48,6 +48,7 @@ def new_agent(world: World, settings: AgentSettings, key: Array) -> Agent:
     task = world.task
     return Agent(
         settings,
+        world.studio.still_views() if settings.steady else None,
         image_size=world.studio.scene.camera.width,
         joints=task.arm.joint_count,
         levels=len(task.settings.action_levels),
@@ -65,7 +66,7 @@ def learn(
     count, random = settings.environments, np.random.default_rng(seed)
     mesh, updates = mesh_for(count), rollouts * settings.updates_a_rollout
     start, explore, keep, improve = _compiled(network, settings, mesh)
-    world = place(world.replace(shove_share=settings.shove_share), mesh, WHOLE)
+    world = place(world, mesh, WHOLE)
     keys = place(jax.random.split(jax.random.key(seed), count), mesh, SPLIT)
     learner, episodes = start(world, seed, keys)
     kept_steps = min(settings.replay_steps, MOST_REPLAY_BYTES // world.studio.scene.backdrop.size)

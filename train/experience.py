@@ -1,13 +1,14 @@
 """Playing one rollout while exploring, and working out what should be learnt from it."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array
 
-from envs_mjx.arrays import Scalar
+from envs_mjx.arrays import Scalar, stored
 from envs_mjx.teacher import teacher_action
 from nets.agent import Agent, Memory
 from train.a2c_loss import (
@@ -34,6 +35,13 @@ class Experience(struct.PyTreeNode):
         return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), self)
 
 
+class Sample(NamedTuple):
+    images: Array  # Steadied, by these offsets.
+    offsets: Array
+    features: Array
+    choice: Array
+
+
 def collect(
     settings: A2CSettings, world: World, agent: Agent, episodes: Episodes, keys: Array
 ) -> tuple[Experience, Episodes, Array, list[Scalar]]:
@@ -45,9 +53,14 @@ def collect(
     noise = jax.vmap(partial(jax.random.gumbel, shape=shape), out_axes=1)(split[1])
 
     def sample(images: Array, memory: Memory, levels: Array, noise: Array) -> tuple:
+        images, offsets = map(stored, agent.steadied(images))
         features, memory = agent(images, memory)
         choice = jnp.argmax(agent.decide(features).logits + noise, -1)
-        return jnp.take_along_axis(levels[:, 0], choice, -1), memory, (features, choice)
+        return (
+            jnp.take_along_axis(levels[:, 0], choice, -1),
+            memory,
+            Sample(images, offsets, features, choice),
+        )
 
     fresh = world.start(split[3:], agent.memory_size)
     if settings.restyle:
@@ -57,7 +70,7 @@ def collect(
     views = jax.vmap(jax.vmap(world.task.critic_view))(steps.before)
     targets = _targets(settings, world, agent, steps, views, following)
     ended = outcome.terminated | outcome.truncated
-    latest = Experience(steps.image, episodes.memory[None], ended, views, targets)
+    latest = Experience(steps.kept.images, episodes.memory[None], ended, views, targets)
     rates = (outcome.reward, outcome.terminated, outcome.truncated, outcome.refused)
     return latest.swapped(), following, split[0], mean_over_devices(list(map(jnp.mean, rates)))
 
@@ -65,11 +78,11 @@ def collect(
 def _targets(
     settings: A2CSettings, world: World, agent: Agent, steps: Step, views: Array, last: Episodes
 ) -> Targets:
-    task, states, (features, choice) = world.task, steps.before, steps.kept
+    task, states, (_, offsets, features, choice) = world.task, steps.before, steps.kept
     values = agent.value(features, views)
     last_features = features[-1]
     if not agent.sees_state:
-        last_features, _ = agent(world.observe(last), last.memory)
+        last_features, _ = agent(agent.steadied(world.observe(last))[0], last.memory)
     last_value = agent.value(last_features, jax.vmap(task.critic_view)(last.states))
     outcome = steps.outcome.replace(reward=settings.reward_scale * steps.outcome.reward)
     gained = advantage = advantages(
@@ -86,6 +99,6 @@ def _targets(
         taught=spread_over_levels(taught, task.levels(states)),
         geometry=jax.vmap(jax.vmap(task.geometry))(states),
         arrived=task.has_settled(states),
-        landmarks=steps.landmarks,
+        landmarks=steps.landmarks - offsets[..., None, :],
         present=states.present,
     )

@@ -39,7 +39,7 @@ class AgentActor(struct.PyTreeNode):
         return self.agent.memory_size
 
     def __call__(self, images: Images, memory: Memory, levels: Array) -> Move:
-        features, memory = self.agent(images, memory)
+        features, memory = self.agent(self.agent.steadied(images)[0], memory)
         decision = self.agent.decide(features)
         logits = decision.logits
         # The mean under each joint's distribution is smoother and finer than any one level.

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 
 from envs_mjx.arm import Pose
@@ -18,8 +17,6 @@ from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Outcome, Reach, State
 from envs_mjx.settings import Randomization
 from nets.agent import Memory
-
-SHOVE_STEPS = 2.0  # Standard deviation of a shove, in each joint's largest steps.
 
 
 class Episodes(struct.PyTreeNode):
@@ -36,7 +33,6 @@ class World(struct.PyTreeNode):
 
     task: Reach
     studio: Studio
-    shove_share: float = 0.0  # Of steps. A learner sets it, to meet poses that it would not visit.
 
     def randomized(self, ranges: Randomization) -> "World":
         return self.replace(studio=self.studio.replace(ranges=Ranges.of(ranges)))
@@ -63,9 +59,7 @@ class World(struct.PyTreeNode):
 
     def step(self, episodes: Episodes, actions: Array) -> tuple[Episodes, Outcome]:
         def step(state: State, look: Look, action: Array) -> tuple[State, Outcome]:
-            shoved = norm.cdf(look.gaussian(state.steps, 4, (1,))) < self.shove_share
-            spread = look.joint_error + shoved * SHOVE_STEPS * self.task.arm.largest_step
-            slip = spread * look.gaussian(state.steps, 3, action.shape)
+            slip = look.joint_error * look.gaussian(state.steps, 3, action.shape)
             return self.task.step(state, action, slip)
 
         after, outcome = jax.vmap(step)(episodes.states, episodes.looks, actions)
@@ -77,7 +71,6 @@ class Step(struct.PyTreeNode):
     """One step of each episode. `rollout` stacks them with time first."""
 
     before: State
-    image: Photos
     landmarks: Float[Array, "batch landmarks 2"]
     kept: Any  # Whatever the way of acting wants to keep.
     outcome: Outcome
@@ -104,7 +97,7 @@ def rollout(
         marks = jax.vmap(landmarks)(episodes.shown, episodes.looks)
         action, memory, kept = act(image, episodes.memory, world.task.levels(before), cue)
         episodes, outcome = world.step(episodes.replace(memory=memory), action)
-        record = Step(before, image, marks, kept, outcome, episodes.states)
+        record = Step(before, marks, kept, outcome, episodes.states)
         if replacement is not None:
             episodes = choose(outcome.terminated | outcome.truncated, replacement, episodes)
         return episodes, record

@@ -16,8 +16,6 @@ class A2CSettings:
     """Steps of each in one rollout."""
     restyle: bool = True
     """Draw a new look for each rollout, and not only for each episode."""
-    shove_share: float = 0.08
-    """Share of steps at which the arm is pushed off its path, so that it learns the way back."""
     updates_a_rollout: int = 2
     """Gradient steps after each rollout."""
     replay_steps: int = 32_768

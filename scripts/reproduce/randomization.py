@@ -130,15 +130,15 @@ def rows_of(name: str, run: Path, steps: int, episodes: int, seed: int) -> list[
         scores = s2r.evaluate(run, episodes=episodes, randomization=replace(ranges, **change))
         found.append((title, published, scores.reached_10cm))
     if model.zero_shot is not None:
-        share = zero_shot(result.policy, settings.task, episodes // 4)
+        share = zero_shot(result.policy, settings.task, episodes // 3)
         found.append(("zero-shot in the practice cell", model.zero_shot, share))
     return [row(f"{name}, {test}, position control, 10 cm", *pair) for test, *pair in found]
 
 
 def main(
     models: tuple[str, ...] = tuple(MODELS),
-    steps: int = 30_000,
-    episodes: int = 160,
+    steps: int = 20_000,
+    episodes: int = 120,
     seed: int = 0,
     as_json: AsJson = False,
 ) -> None:

@@ -14,7 +14,7 @@ import sim2real_jax as s2r
 
 
 def main(
-    steps: int = 150_000,
+    steps: int = 50_000,
     seeds: tuple[int, ...] = (0, 1, 2),
     as_json: AsJson = False,
 ) -> None:
@@ -22,7 +22,9 @@ def main(
     for seed in seeds:
         task = s2r.TaskSettings(goal_height=0.03)
         still = s2r.Randomization.none()
-        settings = s2r.Settings(steps=steps, seed=seed, task=task, randomization=still)
+        settings = s2r.Settings(
+            steps=steps, seed=seed, task=task, randomization=still, export=False
+        )
         with tempfile.TemporaryDirectory() as folder:
             scores = s2r.train(robot="irb120", out=Path(folder), settings=settings).evaluation
         for measure, published in (

@@ -7,6 +7,7 @@ from nets.agent import Agent
 from nets.finder import standing_out
 from nets.patches import HalvingConv, OverlappingConv, to_patches, to_pixels
 from nets.settings import AgentSettings
+from nets.steadier import Steadier
 from sim2real_jax import preset
 
 INIT = nnx.initializers.lecun_uniform()
@@ -15,7 +16,7 @@ RANDOM = np.random.default_rng(0)
 
 def build(settings):
     sizes = {"joints": 6, "levels": 7, "geometry": 14, "critic_view": 17, "landmarks": 5}
-    return Agent(settings, image_size=64, **sizes, rngs=nnx.Rngs(0))
+    return Agent(settings, None, image_size=64, **sizes, rngs=nnx.Rngs(0))
 
 
 def test_the_published_network_has_the_published_parameter_count():
@@ -30,6 +31,20 @@ def test_the_second_layer_is_a_five_by_five_convolution_of_stride_two(side):
     windows = np.lib.stride_tricks.sliding_window_view(maps, (5, 5), (1, 2))[:, ::2, ::2]
     expected = np.einsum("nrcihw,hwio->nrco", windows, np.asarray(layer.kernel[...]))
     np.testing.assert_allclose(layer(maps), expected, atol=2e-3)
+
+
+def test_a_slid_dimmed_and_partly_hidden_frame_is_slid_back():
+    room = RANDOM.integers(60, 200, (80, 80, 3), np.uint8)
+    slides = [(0, 0), (8, -8), (-8, 8), (3, 7), (-1, -5)]
+    frames = np.stack([room[8 - y : 72 - y, 8 - x : 72 - x] for x, y in slides]) // 2
+    frames[:, 20:40, 20:40] = 255
+    slide = jax.jit(lambda views: Steadier(views)(frames))
+    steadied, offsets = slide(room[None, 8:72, 8:72])
+    np.testing.assert_array_equal(offsets, slides)
+    assert np.all(
+        (steadied[:, 8:-8, 8:-8] == room[16:64, 16:64] // 2) | (steadied[:, 8:-8, 8:-8] == 255)
+    )
+    np.testing.assert_array_equal(slide(np.zeros((1, 64, 64, 3), np.uint8))[0], frames)
 
 
 def test_a_spot_of_another_hue_stands_out_and_a_shadow_does_not():

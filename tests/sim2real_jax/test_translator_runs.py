@@ -19,6 +19,8 @@ from sim2real_jax.cli import run_command
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_world
 from sim2real_jax.settings import from_json
+from train.a2c import new_agent
+from train.checkpoint import save_network
 from train.pairs import draw
 
 # The translator works at another size than the policy, as the published one does.
@@ -126,16 +128,16 @@ def test_translating_a_folder_there_and_back(run, capture, tmp_path):
 
 
 def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_path):
-    settings = replace(
-        SETTINGS,
-        real_to_sim=True,
-        steps=1280,
-        evaluation_episodes=1,
-        sicgan=replace(QUICK, updates=400),
-    )
-    policy = s2r.Policy(
-        s2r.transfer(clean_capture, robot="irb120", out=tmp_path, settings=settings).policy
-    )
+    settings = replace(SETTINGS, real_to_sim=True, sicgan=replace(QUICK, updates=400))
+    s2r.fit(clean_capture, robot="irb120", out=tmp_path, settings=settings)
+    run = RunFolder.open(tmp_path)
+    settings = run.settings("translator")
+    # An untrained agent will do, and spares compiling the learner.
+    untrained = jax.jit(new_agent, static_argnums=1)
+    key = jax.random.key(0, impl="unsafe_rbg")
+    save_network(tmp_path / "agent", untrained(run_world(run, settings), settings.agent, key))
+    run.write("agent", {"settings": asdict(settings)})
+    policy = s2r.Policy(s2r.export(tmp_path))
     cell.start_episode()
     command = policy.act(cell.read(), policy.blank_memory)
     plain = s2r.Translator(tmp_path, to="plain")(command.image[None] / 255)[0]
@@ -144,7 +146,7 @@ def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_pa
     )
     assert plain[row, column, 0] > plain[row, column, 1]  # Red, where the ground is green.
 
-    world, actor = load_actor(RunFolder.open(tmp_path))
+    world, actor = load_actor(run)
     small = 255 * cv2.resize(plain, (32, 32), interpolation=cv2.INTER_AREA)
     given = (small[None], policy.blank_memory[None], np.float32(settings.task.action_levels))
     action, memory, _ = jax.jit(type(actor).__call__)(actor, *given)
