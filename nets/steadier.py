@@ -22,7 +22,7 @@ class Steadier(nnx.Module):
         """The frames slid back, and by how many pixels, across and down, they had been off."""
         side = frames.shape[1]
         reach = side // REACH_SHARE
-        slides, inner = np.arange(2 * reach + 1), side - 2 * reach
+        slides, inner = range(2 * reach + 1), side - 2 * reach
         # Rows are slid in the frame and columns in the template, which makes all one product.
         detail, template = _detail(frames), self.still[reach:-reach, reach:-reach]
         rows = jnp.stack([detail[:, n : n + inner].reshape(-1, inner * side) for n in slides], 1)
@@ -47,15 +47,12 @@ def _detail(frames: Frames) -> Float[Array, "batch side side"]:
 
 def _cut(frames: Frames, axis: int, offset: Array, reach: int) -> Frames:
     """From each frame with a mirrored rim, the stretch at its offset. It halves its way there."""
-    side = frames.shape[axis]
-    frames, spare = (
-        jnp.take(frames, np.pad(np.arange(side), reach, "reflect"), axis=axis),
-        2 * reach,
-    )
+    side, spare = frames.shape[axis], 2 * reach
+    frames = jnp.take(frames, np.pad(np.arange(side), reach, "reflect"), axis=axis)
     before = (slice(None),) * axis
     while spare:
         step = (spare + 1) // 2
         later, spare = offset >= step, spare - step
-        options = (frames[(*before, slice(first, first + side + spare))] for first in (step, 0))
-        frames, offset = jnp.where(later[:, None, None, None], *options), offset - step * later
+        ahead, behind = (frames[(*before, slice(n, n + side + spare))] for n in (step, 0))
+        frames, offset = jnp.where(later[:, None, None, None], ahead, behind), offset - step * later
     return frames
