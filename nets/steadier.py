@@ -30,10 +30,8 @@ class Steadier(nnx.Module):
         scores = (rows @ jnp.stack(columns, 1)).reshape(-1, len(slides) ** 2)
         grid = np.indices((len(slides),) * 2, np.float32)[::-1].reshape(2, -1).T
         best = jnp.argmax(scores - STAY * np.abs(grid - reach).sum(-1), -1)
-        offsets = jnp.sum((best[:, None] == np.arange(len(grid)))[..., None] * grid, 1)
-        for axis, offset in ((1, offsets[:, 1]), (2, offsets[:, 0])):
-            frames = _cut(frames, axis, offset, reach)
-        return frames, offsets - reach
+        offsets = jnp.sum((best[:, None] == np.arange(len(grid)))[..., None] * grid, 1) - reach
+        return _slid(frames, offsets), offsets
 
 
 def _detail(frames: Frames) -> Float[Array, "batch side side"]:
@@ -45,14 +43,12 @@ def _detail(frames: Frames) -> Float[Array, "batch side side"]:
     return jnp.clip((grey - around) / (around + DIM), -STRONGEST, STRONGEST)
 
 
-def _cut(frames: Frames, axis: int, offset: Array, reach: int) -> Frames:
-    """From each frame with a mirrored rim, the stretch at its offset. It halves its way there."""
-    side, spare = frames.shape[axis], 2 * reach
-    frames = jnp.take(frames, np.pad(np.arange(side), reach, "reflect"), axis=axis)
-    before = (slice(None),) * axis
-    while spare:
-        step = (spare + 1) // 2
-        later, spare = offset >= step, spare - step
-        ahead, behind = (frames[(*before, slice(n, n + side + spare))] for n in (step, 0))
-        frames, offset = jnp.where(later[:, None, None, None], ahead, behind), offset - step * later
-    return frames
+def _slid(frames: Frames, offsets: Array) -> Frames:
+    """What comes in at the rim is the frame's mirror image."""
+    side = frames.shape[1]
+    places = offsets[:, :, None] + np.arange(side, dtype=np.float32)
+    places = side - 1 - jnp.abs(side - 1 - jnp.abs(places))
+    sources = (side * places[:, 1, :, None] + places[:, 0, None, :]).astype(jnp.int32)
+    pixels = frames.reshape(-1, side**2, 3)
+    slid = jnp.take_along_axis(pixels, sources.reshape(-1, side**2, 1), axis=1, mode="clip")
+    return slid.reshape(-1, side, side, 3)

@@ -68,9 +68,9 @@ class FrozenActor(struct.PyTreeNode):
         return self.policy.tells_arrival
 
     def __call__(self, images: Array, memory: Array, levels: Array) -> Move:
-        largest_step, count = np.float32(self.policy.info.largest_step), len(images)
+        largest_step, count = np.array(self.policy.info.largest_step, np.float32), len(images)
         shapes = (
-            jax.ShapeDtypeStruct((count, len(self.policy.info.largest_step)), np.float32),
+            jax.ShapeDtypeStruct((count, len(largest_step)), np.float32),
             jax.ShapeDtypeStruct(memory.shape, np.float32),
             jax.ShapeDtypeStruct((count,), bool),
         )

@@ -101,7 +101,7 @@ class Played:
         )
         return PublishedScores(
             success=float(won.mean()),
-            interval=wilson_interval(float(won.mean()), len(won)),
+            interval=wilson_interval(float(won.mean()), len(distances)),
             mean_return=round(float(returns.mean()), 3),
             return_spread=round(float(returns.std()), 3),
             mean_length=round(float(lengths.mean()), 2),
