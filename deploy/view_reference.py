@@ -14,6 +14,7 @@ SIZE, SEARCH = 128, 20
 STILL_LEVELS = 12  # A pixel is still if it is this close to its median in most photos.
 LARGEST_SHIFT = 1.5  # Pixels of SIZE: about half a degree.
 LEAST_DETAIL, LEAST_MATCH, CLEAR_GAIN = 0.3, 0.5, 0.02
+LEAST_MATCH_WITH_SLACK = 0.3  # A knock's parallax is not undone, and lowers the match.
 
 
 def make_reference(photos: np.ndarray) -> str:
@@ -36,7 +37,7 @@ def check_unmoved(
 ) -> None:
     shift, match = compare(reference, frame, camera, model, joints)
     advice = "Put it back, or collect and transfer again."
-    if match < LEAST_MATCH:
+    if match < (LEAST_MATCH_WITH_SLACK if slack_degrees else LEAST_MATCH):
         raise Sim2RealError(
             "The view does not match the capture: the camera has moved, or the cell has changed. "
             f"{advice}"

@@ -81,7 +81,6 @@ def _small_residual(full: SicganSettings) -> SicganSettings:
 
 
 _TRANSLATORS = {
-    "default": SicganSettings(),
     "cyclegan": CYCLEGAN,
     "uvcgan": UVCGAN,
     "sicgan-small": _small_residual(SICGAN),
@@ -142,8 +141,9 @@ _OUR_LEARNER = Settings(
     a2c=A2CSettings(reward_scale=0.02),
 )
 PRESETS = {
-    **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
+    "default": Settings(),
     "paper": PAPER,
+    **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
     **{name: replace(_OUR_LEARNER, task=task) for name, task in MDPS.items()},
 }
 

@@ -142,7 +142,7 @@ def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_pa
     command = policy.act(cell.read(), policy.blank_memory)
     plain = s2r.Translator(tmp_path, to="plain")(command.image[None] / 255)[0]
     column, row = (
-        cell.camera.for_policy(48).project(np.asarray(cell.target.centre)).round().astype(int)
+        cell.camera.for_policy(48).project(np.asarray(cell.target.box.centre)).round().astype(int)
     )
     assert plain[row, column, 0] > plain[row, column, 1]  # Red, where the ground is green.
 
