@@ -83,7 +83,7 @@ class Policy:
 
     def run(self, images: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, ...]:
         """The network's three outputs for a batch. One with no `arrived` never has."""
-        feed = {"image": np.asarray(images), "memory": np.asarray(memory)}
+        feed = {"image": images, "memory": memory}
         if self.tells_arrival:
             return tuple(self._session.run(["joint_delta", "next_memory", "arrived"], feed))
         return *self._session.run(["joint_delta", "next_memory"], feed), np.zeros(len(images), bool)

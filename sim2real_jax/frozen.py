@@ -2,12 +2,11 @@
 
 import base64
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import jax
 import numpy as np
-from flax import struct
 from jaxtyping import Array
 
 from deploy.errors import Sim2RealError, reading
@@ -27,7 +26,6 @@ from sim2real_jax.run_world import (
     translator_name,
 )
 from sim2real_jax.settings import Settings, check_range, from_json
-from train.policy import Move
 from train.rollout import World
 
 METADATA_KEY = "sim2real_world"
@@ -54,10 +52,9 @@ def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, 
     return {METADATA_KEY: json.dumps(record)}
 
 
-class FrozenActor(struct.PyTreeNode):
-    """ONNX Runtime, called from inside the rollout."""
-
-    policy: Policy = struct.field(pytree_node=False)
+@dataclass(frozen=True)
+class FrozenActor:
+    policy: Policy
 
     @property
     def memory_size(self) -> int:
@@ -67,15 +64,9 @@ class FrozenActor(struct.PyTreeNode):
     def tells_arrival(self) -> bool:
         return self.policy.tells_arrival
 
-    def __call__(self, images: Array, memory: Array, levels: Array) -> Move:
-        largest_step, count = np.array(self.policy.info.largest_step, np.float32), len(images)
-        shapes = (
-            jax.ShapeDtypeStruct((count, len(largest_step)), np.float32),
-            jax.ShapeDtypeStruct(memory.shape, np.float32),
-            jax.ShapeDtypeStruct((count,), bool),
-        )
-        delta, memory, arrived = jax.pure_callback(self.policy.run, shapes, images, memory)
-        return delta / largest_step, memory, arrived
+    def act(self, images: Array, memory: Array, levels: Array) -> tuple[np.ndarray, ...]:
+        delta, *rest = self.policy.run(np.asarray(images), np.asarray(memory))
+        return delta / np.array(self.policy.info.largest_step, np.float32), *rest
 
 
 def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:

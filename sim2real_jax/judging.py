@@ -1,6 +1,5 @@
 """The verbs that try a run, or a policy file, in simulation. Each checks before it starts JAX."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,11 +79,8 @@ def saliency(run: Path | str, *, seed: int = SEED, out: Path | str | None = None
 
     from train.saliency import saliency_maps
 
-    task = world.task.replace(settings=replace(world.task.settings, absent_share=0.0))
     with stage("Wiping each spot of each frame"):
-        images, maps = saliency_maps(
-            world.replace(task=task), actor, SALIENCY_EPISODES, SALIENCY_STEPS, seed
-        )
+        images, maps = saliency_maps(world, actor, SALIENCY_EPISODES, SALIENCY_STEPS, seed)
     rows = [
         captioned(np.hstack(list(map(_frame_and_map, *moment))), f"step {step}")
         for step, *moment in zip(SALIENCY_STEPS, images, maps, strict=True)

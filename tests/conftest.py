@@ -16,6 +16,7 @@ settings.load_profile("quick")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Each costly fixture is made by one worker: the demo's users go together, then each file's."""
+    items.sort(key=lambda item: "demo" not in item.fixturenames)  # The longest starts first.
     for item in items:
         group = "demo" if "demo" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))

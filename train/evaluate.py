@@ -1,8 +1,13 @@
-"""Playing episodes in simulation, with an actor that acts as its exported file does."""
+"""Playing episodes in simulation, with an actor that acts as its exported file does.
 
+The actor is called from Python, so that it may be an ONNX model and share the world's programs.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,69 +15,94 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from envs_mjx.arrays import choose
 from envs_mjx.reach import Reach
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
 from train.policy import Actor
-from train.rollout import Episodes, World, rollout
+from train.rollout import Episodes, World
 from train.scores import PUBLISHED_DISTANCES, Played
 
-BATCH, STRETCH = 40, 5  # Episodes side by side, and steps between looks at whether all have ended.
+BATCH = 40
+
+
+class Moment(NamedTuple):
+    """What a batch of episodes shows before a step, and what the actor makes of it."""
+
+    images: Array
+    levels: Array
+    goals: Array
+    tools: Array
+    refused: Array  # The step before.
+    memory: Array
+    arrived: Array
+
+
+def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> Iterator[Moment]:
+    """A batch of episodes, numbered from `first`, that never end."""
+    task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
+    mesh = mesh_for(BATCH)
+    start, advance = _compiled(mesh)
+    world = place(world.replace(task=task), mesh, WHOLE)
+    episodes, moving = start(world, seed, np.arange(first, first + BATCH)), False
+    blank = (np.zeros((BATCH, n), np.float32) for n in (task.arm.joint_count, actor.memory_size))
+    actions, memory = place(tuple(blank), mesh, SPLIT)
+    while True:
+        episodes, (images, levels, *rest) = advance(world, episodes, actions, moving)
+        *given, arrived = actor.act(images, memory, levels)
+        yield Moment(images, levels, *rest, memory=memory, arrived=arrived)  # type: ignore[misc]
+        (actions, memory), moving = place(given, mesh, SPLIT), True
 
 
 def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool = True) -> Played:
     """Each episode goes on until the actor says it has arrived, or if it cannot, gets there."""
-    task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
-    horizon, mesh = int(task.settings.horizon), mesh_for(BATCH)
-    nearest = -1.0 if actor.tells_arrival else min(PUBLISHED_DISTANCES)
-    start, go_on = _compiled(mesh, actor.memory_size)
-    world, placed = place((world.replace(task=task), actor), mesh, WHOLE)
+    length = int(world.task.settings.horizon) + 1
+    nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
     batches = []
     for first in range(0, episodes, BATCH):
-        running = start(world, seed, np.arange(first, first + BATCH))
-        goals, tools = jax.device_get((running.states.goal, running.states.pose.tool))
-        stretches: list[list[np.ndarray]] = []
-        ended = np.zeros(BATCH, bool)
-        while len(stretches) * STRETCH < horizon and not ended.all():
-            running, *seen = go_on(world, placed, running)
-            stretches.append(jax.device_get(seen))
-            path, arrived, _ = stretches[-1]
-            near = np.linalg.norm(path - goals[:, None], axis=-1) <= nearest
-            ended |= (arrived | (near & target)).any(1)
-        stretches += stretches[-1:] * (horizon // STRETCH)  # Past every end, so never read.
-        path, *flags = (np.concatenate(p, 1)[:, :horizon] for p in zip(*stretches, strict=True))
-        batches.append((goals, np.concatenate([tools[:, None], path], 1), *flags))
-    goals, paths, arrived, refused = (
+        steps, ended = [], np.zeros(BATCH, bool)
+        for now in islice(moments(world, actor, seed, first, target), length):
+            goals, tools, refused, arrived = jax.device_get(
+                (now.goals, now.tools, now.refused, now.arrived)
+            )
+            ended = ended | arrived | (np.linalg.norm(tools - goals, axis=-1) <= nearest)
+            steps.append((tools, refused, arrived, ended))
+            if ended.all():
+                break
+        steps += steps[-1:] * (length - len(steps))  # Past every end, so never counted.
+        batches.append((goals, *(np.stack(part, 1) for part in zip(*steps, strict=True))))
+    goals, paths, refused, arrived, stopped = (
         np.concatenate(parts)[:episodes] for parts in zip(*batches, strict=True)
     )
-    distances = np.linalg.norm(paths - goals[:, None], axis=-1)
+    distances, refused = np.linalg.norm(paths - goals[:, None], axis=-1), refused[:, 1:]
     rewards = {
-        within: np.asarray(_rewards(task, distances, refused, within))
+        within: np.asarray(_rewards(world.task, distances, refused, within))
         for within in PUBLISHED_DISTANCES
     }
-    near = (distances[:, :-1] <= nearest) & target
-    return Played(goals, paths, arrived, arrived | near, refused, rewards)
-
-
-def first_episodes(world: World, seed: Array | int, numbers: Array, memory_size: int) -> Episodes:
-    # Folded twice, so that no seed gives the episodes that training saw with that seed.
-    key = jax.random.fold_in(jax.random.key(seed), 2**31 - 1)
-    return world.start(jax.vmap(partial(jax.random.fold_in, key))(numbers), memory_size)
+    return Played(goals, paths, arrived[:, :-1], stopped[:, :-1], refused, rewards)
 
 
 @cache
-def _compiled(mesh: Mesh, memory_size: int) -> tuple[Any, Any]:
-    start = partial(first_episodes, memory_size=memory_size)
+def _compiled(mesh: Mesh) -> tuple[Any, Any]:
     return (
-        spread(start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT),
-        spread(_go_on, mesh, (WHOLE, WHOLE, SPLIT), SPLIT),
+        spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT),
+        spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, WHOLE), SPLIT),
     )
 
 
-def _go_on(world: World, actor: Actor, episodes: Episodes) -> tuple[Episodes, Array, Array, Array]:
-    episodes, steps = rollout(
-        world, lambda *seen: actor(*seen[:3]), episodes, jnp.arange(STRETCH), None
-    )
-    return episodes, steps.after.pose.tool.swapaxes(0, 1), steps.kept.T, steps.outcome.refused.T
+def _start(world: World, seed: Array, numbers: Array) -> Episodes:
+    # Folded twice, so that no seed gives the episodes that training saw with that seed.
+    key = jax.random.fold_in(jax.random.key(seed), 2**31 - 1)
+    return world.start(jax.vmap(partial(jax.random.fold_in, key))(numbers), memory_size=1)
+
+
+def _advance(
+    world: World, episodes: Episodes, actions: Array, moving: Array
+) -> tuple[Episodes, tuple[Array, ...]]:
+    after, outcome = world.step(episodes, actions)
+    episodes = choose(jnp.asarray(moving), after, episodes)
+    states = episodes.states
+    seen = (world.observe(episodes), world.task.levels(states))
+    return episodes, (*seen, states.goal, states.pose.tool, outcome.refused)
 
 
 @jax.jit

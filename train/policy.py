@@ -1,6 +1,6 @@
 """How a trained agent acts outside training: in evaluation and in the exported file alike."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ Move = tuple[Float[Array, "batch joints"], Memory, Bool[Array, "batch"]]
 
 
 class Actor(Protocol):
-    """A pytree that gives each joint's action, the next memory, and whether it has arrived."""
+    """`act` gives each joint's action, the next memory, and whether it has arrived."""
 
     @property
     def memory_size(self) -> int: ...
@@ -22,7 +22,7 @@ class Actor(Protocol):
     @property
     def tells_arrival(self) -> bool: ...
 
-    def __call__(self, images: Images, memory: Memory, levels: Array) -> Move: ...
+    def act(self, images: Any, memory: Any, levels: Any) -> tuple[Any, ...]: ...
 
 
 class AgentActor(struct.PyTreeNode):
@@ -32,11 +32,19 @@ class AgentActor(struct.PyTreeNode):
 
     @classmethod
     def of(cls, agent: Agent, task: TaskSettings) -> "AgentActor":
-        return cls(agent, task.likeliest_level, task.tells_arrival and agent.guess is not None)
+        """Its weights are on no device, so that they go wherever a batch is."""
+        return cls(
+            jax.device_get(agent),
+            task.likeliest_level,
+            task.tells_arrival and agent.guess is not None,
+        )
 
     @property
     def memory_size(self) -> int:
         return self.agent.memory_size
+
+    def act(self, images: Images, memory: Memory, levels: Array) -> Move:
+        return jax.jit(AgentActor.__call__)(self, images, memory, levels)
 
     def __call__(self, images: Images, memory: Memory, levels: Array) -> Move:
         features, memory = self.agent(self.agent.steadied(images)[0], memory)

@@ -74,7 +74,6 @@ class Step(struct.PyTreeNode):
     landmarks: Float[Array, "batch landmarks 2"]
     kept: Any  # Whatever the way of acting wants to keep.
     outcome: Outcome
-    after: State
 
 
 Levels = Float[Array, "batch 1 levels"]
@@ -83,23 +82,21 @@ Act = Callable[[Photos, Memory, Levels, Any], tuple[Float[Array, "batch joints"]
 
 
 def rollout(
-    world: World, act: Act, episodes: Episodes, cues: Any, fresh: Episodes | None
+    world: World, act: Act, episodes: Episodes, cues: Any, fresh: Episodes
 ) -> tuple[Episodes, Step]:
     """Run one step for each of the `cues`.
 
-    An episode that ends at some step is replaced by that step's `fresh` one. With no `fresh`,
-    it goes on. Both come from outside because XLA draws them far faster all at once.
+    An episode that ends at some step is replaced by that step's `fresh` one. Both come from
+    outside because XLA draws them far faster all at once.
     """
 
-    def step(episodes: Episodes, inputs: tuple[Any, Episodes | None]) -> tuple[Episodes, Step]:
+    def step(episodes: Episodes, inputs: tuple[Any, Episodes]) -> tuple[Episodes, Step]:
         cue, replacement = inputs
         before, image = episodes.states, world.observe(episodes)
         marks = jax.vmap(landmarks)(episodes.shown, episodes.looks)
         action, memory, kept = act(image, episodes.memory, world.task.levels(before), cue)
         episodes, outcome = world.step(episodes.replace(memory=memory), action)
-        record = Step(before, marks, kept, outcome, episodes.states)
-        if replacement is not None:
-            episodes = choose(outcome.terminated | outcome.truncated, replacement, episodes)
-        return episodes, record
+        following = choose(outcome.terminated | outcome.truncated, replacement, episodes)
+        return following, Step(before, marks, kept, outcome)
 
     return jax.lax.scan(step, episodes, (cues, fresh))

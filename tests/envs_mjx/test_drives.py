@@ -29,6 +29,7 @@ def test_dynamics_match_mujocos_and_a_full_action_gives_about_a_largest_step(rob
         path.append(joints)
     first, *_, steady, coasted = np.diff(path, axis=0)[:, 0] / (0.015 * span[0])
     if control == "torque":
-        assert first < 0.5 < coasted and steady == pytest.approx(1, abs=0.05)
+        # What inertia takes from the first step, momentum gives back after the last.
+        assert first < 0.9 and (first + coasted, steady) == pytest.approx((1, 1), abs=0.05)
     else:
         assert 0.8 < first < 1 and abs(coasted) < 0.1

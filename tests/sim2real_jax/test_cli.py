@@ -121,6 +121,7 @@ def test_a_moved_run_evaluates_as_it_did_when_trained(demo, tmp_path, capsys):
     assert "format version 2" in refusal("evaluate", run)
 
 
+@pytest.mark.slow
 def test_exporting_again_gives_the_same_policy_and_leaves_our_jax_unpatched(demo, tmp_path):
     run_command(["export", str(demo.policy.parent), "--out", str(tmp_path / "again.onnx")])
     first, again = s2r.Policy(demo.policy), s2r.Policy(tmp_path / "again.onnx")

@@ -10,9 +10,14 @@ import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
 
 
+@pytest.fixture(scope="module")
+def full_capture(tmp_path_factory):
+    return s2r.PracticeCell("irb120").photograph(tmp_path_factory.mktemp("full"))
+
+
 @pytest.fixture
-def capture(demo, tmp_path):
-    return shutil.copytree(demo.policy.parents[1] / "capture", tmp_path / "capture")
+def capture(full_capture, tmp_path):
+    return shutil.copytree(full_capture, tmp_path / "capture")
 
 
 def findings(capture):
@@ -39,6 +44,7 @@ def test_a_clean_capture_without_markers_gives_the_camera_and_no_findings(captur
 
 
 @pytest.mark.parametrize("joint", [1, 3])
+@pytest.mark.slow
 def test_a_joints_offset_is_named(capture, joint):
     limit = np.radians([165, 110, 70, 160, 120, 400])
     change_joints(
@@ -48,6 +54,7 @@ def test_a_joints_offset_is_named(capture, joint):
     assert re.match(rf"Joint {joint} looks \+[789] degrees", findings(capture)["joint"])
 
 
+@pytest.mark.slow
 def test_photos_a_row_behind_their_angles_are_noticed(capture):
     change_joints(capture, lambda joints: np.roll(joints, -1, 0))
     assert "a whole row" in findings(capture)["lag"]

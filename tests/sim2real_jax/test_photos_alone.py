@@ -15,6 +15,7 @@ from sim2real_jax.cell_stage import begin_in_cell
 MODEL = ArmModel(s2r.built_in_models()["irb120"])
 
 
+@pytest.mark.slow
 def test_the_camera_and_the_poses_are_found(cell, tmp_path):
     whole = cell.photograph(tmp_path / "whole", photos=96)
     run, found = begin_in_cell(whole / "images", "irb120", tmp_path / "run", s2r.Settings())

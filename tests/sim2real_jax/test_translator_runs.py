@@ -127,6 +127,7 @@ def test_translating_a_folder_there_and_back(run, capture, tmp_path):
     assert not any((tmp_path / "c").iterdir())
 
 
+@pytest.mark.slow
 def test_a_real_to_sim_file_translates_and_then_acts(clean_capture, cell, tmp_path):
     settings = replace(SETTINGS, real_to_sim=True, sicgan=replace(QUICK, updates=400))
     s2r.fit(clean_capture, robot="irb120", out=tmp_path, settings=settings)

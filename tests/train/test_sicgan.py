@@ -118,6 +118,7 @@ def test_cyclegan_lowers_its_losses_and_halved_precision_follows_it():
     assert {leaf.dtype.name for leaf in jax.tree.leaves(states[-1].generators)} == {"float32"}
 
 
+@pytest.mark.slow
 def test_uvcgan_lowers_its_losses_and_keeps_the_moving_average():
     states, curve = fitted(tiny("uvcgan-small", average_decay=0.75), 40)
     assert curve[-1]["cycle"] < curve[0]["cycle"] / 2
