@@ -45,11 +45,11 @@ def evaluate(
         return
     result = api.bench(source, groups=groups, seed=seed, out=out, **count)
     print(
-        f"{'% of episodes':54}{'reached 10 cm':>18}{'5 cm':>7}{'stopped 10 cm':>15}{'arrived':>9}"
+        f"{'% of episodes':60}{'reached 10 cm':>18}{'5 cm':>7}{'stopped 10 cm':>15}{'arrived':>9}"
     )
     print("\n".join(_line(row) for row in result.rows if row.group != CAMERA))
     if grid := [row.reached_10cm for row in result.rows if row.group == CAMERA]:
-        print(f"{CAMERA:18}{f'mean of {len(grid)} places':36}{100 * mean(grid):8.1f}")
+        print(f"{CAMERA:18}{f'mean of {len(grid)} places':42}{100 * mean(grid):8.1f}")
     print(f"Table and heat maps: {result.folder}")
 
 
@@ -61,7 +61,7 @@ def _line(row: "BenchRow") -> str:
     )
     if row.name == "no target":
         figures = f"went at most {row.largest_descent_cm} cm lower"
-    return f"{row.group:18}{row.name:36}{figures:>40}{100 * row.said_arrived:9.1f}"
+    return f"{row.group:18}{row.name:42}{figures:>40}{100 * row.said_arrived:9.1f}"
 
 
 def saliency(source: Source, seed: int = 803, out: Path | None = None) -> None:
