@@ -33,7 +33,7 @@ class Moment(NamedTuple):
     goals: Array
     tools: Array
     refused: Array  # The step before.
-    memory: Array
+    memory: Array | np.ndarray
     arrived: Array
 
 
@@ -47,9 +47,11 @@ def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> 
     blank = (np.zeros((BATCH, n), np.float32) for n in (task.arm.joint_count, actor.memory_size))
     actions, memory = place(tuple(blank), mesh, SPLIT)
     while True:
-        episodes, (images, levels, *rest) = advance(world, episodes, actions, moving)
+        episodes, (images, levels, goals, tools, refused) = advance(
+            world, episodes, actions, moving
+        )
         *given, arrived = actor.act(images, memory, levels)
-        yield Moment(images, levels, *rest, memory=memory, arrived=arrived)  # type: ignore[misc]
+        yield Moment(images, levels, goals, tools, refused, memory, arrived)
         (actions, memory), moving = place(given, mesh, SPLIT), True
 
 
