@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from deploy.errors import Sim2RealError, reading
+from deploy.files import write_whole
 from deploy.optics import Intrinsics, policy_image
 from deploy.tables import Row, append_row, read_table
 
@@ -191,8 +192,7 @@ def read_photo(file: Path) -> np.ndarray:
 
 
 def write_photo(file: Path, rgb: np.ndarray) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(file)
+    write_whole(file, cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
 def _joint_columns(count: int) -> list[str]:

@@ -53,6 +53,17 @@ def choose(flag: Array, if_set: Tree, otherwise: Tree) -> Tree:
     return jax.tree.map(where, if_set, otherwise)
 
 
+@jax.custom_batching.custom_vmap
+def anywhere(flag: Array) -> Array:
+    """The flag, or under `vmap` whether it is set for any. A branch on it then stays a branch."""
+    return flag
+
+
+@anywhere.def_vmap
+def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(flags.any(0) if batched[0] else flags), False
+
+
 def stored(values: Array) -> Array:
     """The same values, which a CPU is made to write out once.
 
@@ -61,7 +72,7 @@ def stored(values: Array) -> Array:
     """
 
     def branch() -> Array:
-        never = values[(0,) * values.ndim].astype(jnp.float32) > 1e30
+        never = anywhere(jnp.float32(values[(0,) * values.ndim]) == jnp.finfo(jnp.float32).max)
         return jax.lax.cond(never, lambda: values + values, lambda: values)
 
     return jax.lax.platform_dependent(cpu=branch, default=lambda: values)

@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, UInt8
 
 from envs_mjx.arm import Capsules, Pose
-from envs_mjx.arrays import Channels, Colour, Flag, Image, resized, stored
+from envs_mjx.arrays import Channels, Colour, Flag, Image, anywhere, resized, stored
 from envs_mjx.camera import UP, homography, map_pixels
 from envs_mjx.look import Look
 from envs_mjx.ranges import Ranges
@@ -125,9 +125,13 @@ class Studio(struct.PyTreeNode):
 
 
 def landmarks(pose: Pose, look: Look) -> Float[Array, "landmarks 2"]:
-    """The pixels at which the frame shows the target, the tool and every other joint."""
+    """The pixels at which the frame shows the target's foot, the tool and every other joint.
+
+    A tall target's centre looks like that of a short one farther away. Its foot does not.
+    """
+    foot = look.target.box.centre * (1 - UP)
     of_arm = look.leant(jnp.concatenate([pose.tool[None], pose.joint_anchors[::2]]))
-    x, y = look.camera.project(jnp.concatenate([look.target.box.centre[None], of_arm])).T
+    x, y = look.camera.project(jnp.concatenate([foot[None], of_arm])).T
     return jnp.stack(map_pixels(look.sensor.unknock, x, y), -1)
 
 
@@ -137,11 +141,17 @@ def landmark_count(joints: int) -> int:
 
 def _only_if(wanted: Flag | bool, change: Callable[[Array], Array], images: Array) -> Array:
     """A change that is turned off costs nothing, and turning it on compiles nothing."""
-    return jax.lax.cond(wanted, change, lambda same: same, images)
+    flag = jnp.asarray(wanted)
+
+    def if_wanted(same: Array) -> Array:
+        return jax.lax.cond(flag, change, lambda _: same, same)
+
+    return jax.lax.cond(anywhere(flag), if_wanted, lambda same: same, images)
 
 
 def _draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
     shapes = pose.shapes
     shift = look.arm_jitter * look.gaussian(step, 0, shapes.start.shape)
     start, end = (look.leant(points) + shift for points in (shapes.start, shapes.end))
-    return render(look.staged(scene), Capsules(start, end, shapes.radius))
+    swell = look.arm_swell * jnp.tanh(look.gaussian(step, 4, shapes.radius.shape))
+    return render(look.staged(scene), Capsules(start, end, shapes.radius * (1 + swell)))

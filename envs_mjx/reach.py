@@ -38,6 +38,10 @@ class Outcome(struct.PyTreeNode):
     truncated: Flag  # Out of time: the value still counts.
     refused: Flag
 
+    @property
+    def ended(self) -> Flag:
+        return self.terminated | self.truncated
+
 
 class Reach(struct.PyTreeNode):
     arm: Arm = struct.field(pytree_node=False)
@@ -88,7 +92,11 @@ class Reach(struct.PyTreeNode):
         reward = self.reward(state.distance, after.distance, at_goal, refused, after.steps)
         terminated = after.held >= settings.hold_steps
         truncated = ~terminated & (after.steps >= settings.horizon)
-        return after, Outcome(reward, terminated, truncated, refused)
+        outcome = Outcome(reward, terminated, truncated, refused)
+        if callable(settings.reward):
+            own = settings.reward(state, action, after, outcome)
+            outcome = outcome.replace(reward=jnp.asarray(own, jnp.float32))
+        return after, outcome
 
     def reward(
         self, before: Array, after: Array, at_goal: Array, refused: Array, steps: Array

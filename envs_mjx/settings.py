@@ -64,6 +64,8 @@ class TaskSettings:
     """What counts as near, in success distances."""
     likeliest_level: bool = field(default=False, metadata=STATIC)
     """Outside training take each joint's likeliest level, and not the mean of its levels."""
+    reward: Annotated[Any, tyro.conf.Suppress] = field(default=None, metadata=STATIC)
+    """Your own `reward(before, action, after, outcome)`. A run folder records only its name."""
 
     @property
     def tells_arrival(self) -> bool:
@@ -131,8 +133,10 @@ class Randomization:
     """Largest standard deviation of blur, in pixels."""
     noise: tuple[float, float] = (0.0, 0.02)
     """Least and largest standard deviation of Gaussian pixel noise, where 1 is white."""
-    arm_jitter: float = 0.003
+    arm_jitter: float = 0.005
     """Standard deviation, in metres, of where each part of the arm is drawn."""
+    arm_swell: float = 0.2
+    """Largest relative change to the drawn thickness of each part."""
     joint_error: float = 0.05
     """Standard deviation, in degrees, by which each joint misses each move."""
     delay_share: float = 0.0

@@ -1,19 +1,16 @@
-"""The recurrent actor-critic: two convolutions, a dense layer, an LSTM, a head per joint."""
+"""The recurrent actor-critic: an encoder of frames, an LSTM, and a head for each joint."""
 
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, UInt8
 
-from nets.finder import Finder, Sightings, standing_out
-from nets.patches import HalvingConv, OverlappingConv, to_patches
+from nets.encoders import Convolutions, Images, OwnEncoder
+from nets.finder import Sightings
 from nets.settings import AgentSettings
 from nets.steadier import Frames, Steadier
 
-Images = UInt8[Array, "batch height width 3"]
 Memory = Float[Array, "batch memory"]
-
-STRIDE = 4
 
 
 class Decision(struct.PyTreeNode):
@@ -46,20 +43,15 @@ class Agent(nnx.Module):
         def linear(inputs: int, outputs: int, gain: float = 1.0) -> nnx.Linear:
             return nnx.Linear(inputs, outputs, kernel_init=init(gain), rngs=rngs)
 
-        first, second = settings.first_filters, settings.second_filters
-        dense, memory, head = settings.dense_width, settings.memory_width, settings.head_width
-        side = image_size // STRIDE - 1
+        memory, head = settings.memory_width, settings.head_width
         self.joints, self.memory_size = joints, 2 * memory
         self.steadier = None if still_views is None else Steadier(still_views)
-        self.first = OverlappingConv(3 + settings.normalize, first, STRIDE, init(), rngs=rngs)
-        self.second = HalvingConv(first, second, init(), rngs=rngs)
-        self.dense = linear(((side - 5) // 2 + 1) ** 2 * second, dense)
-        self.norm = nnx.LayerNorm(dense, rngs=rngs) if settings.normalize else None
-        sizes = {"side": side, "stride": STRIDE, "landmarks": landmarks}
-        width = settings.finder_width
-        self.finder = Finder(first, width, dense, **sizes, rngs=rngs) if width else None
-        self.from_landmarks = linear(self.finder.outputs, dense, 2.0) if self.finder else None
-        seen = 2 * dense if self.finder else dense
+        self.encoder = (
+            Convolutions(settings, image_size, landmarks, init, rngs)
+            if settings.encoder is None
+            else OwnEncoder(settings.encoder(image_size, rngs), image_size)
+        )
+        seen = self.encoder.outputs
         # Two layers, not a cell: the first then runs once over all the steps of a rollout.
         self.gates_from_frame = linear(seen, 4 * memory)
         self.gates_from_memory = linear(memory, 4 * memory)
@@ -88,7 +80,7 @@ class Agent(nnx.Module):
 
     def __call__(self, images: Images, memory: Memory) -> tuple[Array, Memory]:
         """One step: the features that `decide` and `value` read, and the next memory."""
-        seen, _ = self._see(images)
+        seen, _ = self.encoder(images)
         memory, recalled = self._remember(memory, self.gates_from_frame(seen))
         return self._features(seen, recalled), memory
 
@@ -98,7 +90,7 @@ class Agent(nnx.Module):
         """Many steps at once. The memory is wiped after a step that `ended`."""
         seen, found = jax.tree.map(
             lambda flat: flat.reshape(*ended.shape, *flat.shape[1:]),
-            self._see(images.reshape(-1, *images.shape[2:])),
+            self.encoder(images.reshape(-1, *images.shape[2:])),
         )
 
         def step(memory: Memory, inputs: tuple[Array, Array]) -> tuple[Memory, Array]:
@@ -119,19 +111,6 @@ class Agent(nnx.Module):
 
     def value(self, features: Array, critic_view: Array) -> Array:
         return self.critic(critic_view if self.sees_state else features)[..., 0]
-
-    def _see(self, images: Images) -> tuple[Array, Sightings | None]:
-        if self.norm is None:
-            patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
-        else:
-            patches = standing_out(images, STRIDE)
-        maps = nnx.relu(self.first(patches))
-        seen = self.dense(nnx.relu(self.second(maps)).reshape(-1, self.dense.in_features))
-        seen = nnx.relu(seen if self.norm is None else self.norm(seen))
-        if self.finder is None or self.from_landmarks is None:
-            return seen, None
-        landmarks, found = self.finder(maps, seen)
-        return jnp.concatenate([seen, nnx.relu(self.from_landmarks(landmarks))], -1), found
 
     def _remember(self, memory: Memory, gates: Array) -> tuple[Memory, Array]:
         cell, recalled = jnp.split(memory, 2, -1)

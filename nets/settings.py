@@ -1,7 +1,9 @@
 """Network sizes as plain data. Importing this does not start JAX."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+import tyro
 
 Family = Literal["sicgan", "cyclegan", "uvcgan"]
 
@@ -32,6 +34,8 @@ class AgentSettings:
     """Width of a layer between the LSTM and the heads. 0 leaves it out, as published."""
     critic_width: int = 64
     """Width of a critic that sees the true state. 0 uses the published head on the LSTM."""
+    encoder: Annotated[Any, tyro.conf.Suppress] = None
+    """Your own `encoder(image_size, rngs)`, a Flax module that takes the convolutions' place."""
 
 
 @dataclass(frozen=True)

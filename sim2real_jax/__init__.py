@@ -21,9 +21,15 @@ if TYPE_CHECKING:
     from envs_mjx.robots import built_in_models as built_in_models
     from envs_mjx.settings import Randomization as Randomization
     from envs_mjx.settings import TaskSettings as TaskSettings
+    from envs_mjx.world import World as World
+    from envs_mjx.world import WorldState as WorldState
     from nets.settings import AgentSettings as AgentSettings
     from nets.settings import DiscriminatorSettings as DiscriminatorSettings
     from nets.settings import GeneratorSettings as GeneratorSettings
+    from sim2real_jax.environments import environment as environment
+    from sim2real_jax.gym import ReachEnv as ReachEnv
+    from sim2real_jax.gym import ReachVectorEnv as ReachVectorEnv
+    from sim2real_jax.gym import register_environments as register_environments
     from sim2real_jax.hardware.collecting import collect as collect
     from sim2real_jax.hardware.reaching import reach as reach
     from sim2real_jax.hardware.reaching import reach_many as reach_many
@@ -44,6 +50,10 @@ if TYPE_CHECKING:
     from sim2real_jax.practice.server import serve_fake as serve_fake
     from sim2real_jax.presets import preset as preset
     from sim2real_jax.settings import Settings as Settings
+    from sim2real_jax.settings_file import changed as changed
+    from sim2real_jax.settings_file import load_settings as load_settings
+    from sim2real_jax.sweeps.search import Between as Between
+    from sim2real_jax.sweeps.verb import sweep as sweep
     from sim2real_jax.translating import Translator as Translator
     from sim2real_jax.translating import translate as translate
     from train.settings import A2CSettings as A2CSettings
@@ -73,6 +83,12 @@ _NAMES = {
     "sim2real_jax.practice.cell": "PracticeCell",
     "sim2real_jax.practice.demo": "demo",
     "sim2real_jax.settings": "Settings",
+    "sim2real_jax.settings_file": "changed load_settings",
+    "sim2real_jax.sweeps.search": "Between",
+    "sim2real_jax.sweeps.verb": "sweep",
+    "sim2real_jax.environments": "environment",
+    "sim2real_jax.gym": "ReachEnv ReachVectorEnv register_environments",
+    "envs_mjx.world": "World WorldState",
     "sim2real_jax.presets": "preset",
     "sim2real_jax.translating": "Translator translate",
     "train.settings": "A2CSettings CameraGuess DistillationSettings PretrainingSettings "

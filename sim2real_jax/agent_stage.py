@@ -1,70 +1,85 @@
-"""The stages that train a run's agent, score it and export it."""
+"""The stages that train a run's agent and score it."""
 
 import time
-from collections import deque
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import jax
-import numpy as np
 
 from deploy.errors import Sim2RealError
-from deploy.policy_file import PolicyInfo
-from envs_mjx.colours import rgb
-from sim2real_jax.frozen import world_record
+from envs_mjx.world import World
+from sim2real_jax import hosts
+from sim2real_jax.capacity import check_room
 from sim2real_jax.heat_maps import workspace_map
-from sim2real_jax.interim import Interim
-from sim2real_jax.progress import stage
-from sim2real_jax.run_folder import RunFolder, write_whole
-from sim2real_jax.run_world import restore, run_camera, run_generator, run_world
+from sim2real_jax.pictures import save_figure
+from sim2real_jax.progress import say, stage
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import restore, run_world
 from sim2real_jax.settings import Settings
-from train.a2c import learn, new_agent
-from train.checkpoint import save_network
+from sim2real_jax.trainee import Trainee, are_finite
+from sim2real_jax.unfinished import Pace
+from train.a2c import new_agent
+from train.devices import gathered, mesh_for
 from train.evaluate import play
-from train.export import export_policy
 from train.policy import Actor, AgentActor
-from train.rollout import World
 from train.scores import SimulatedEvaluation
+from train.trainer import Recipe, Trainer, Training
 
-RECENT_UPDATES = 100
+ROLLOUTS_BETWEEN_AGREEING = 8
 
 
-def train_agent(run: RunFolder, settings: Settings) -> tuple[World, AgentActor, float]:
-    """Also returns the steps a second, not counting compiling or evaluating."""
-    batch = settings.a2c.batch
-    updates, between = (max(n // batch, 1) for n in (settings.steps, settings.evaluation_interval))
-    endings: deque[tuple[float, float]] = deque(maxlen=RECENT_UPDATES)
-    seconds, began = 0.0, None
-    with stage("Training the policy", updates) as advance:
-        world = run_world(run, settings)
-        interim = Interim(world, run.path / "curve.csv")
-        learning = learn(world, settings.agent, settings.a2c, updates, settings.seed)
-        for done, update in enumerate(learning, 1):
-            agent, metrics = update[0], jax.device_get(update[1])
-            seconds += 0 if began is None else time.perf_counter() - began
-            if not np.isfinite(jax.tree.leaves(metrics)).all():
-                raise Sim2RealError("Training diverged. Lower --a2c.learning-rate.")
-            if done % between == 0 and updates - done > between / 2:
-                interim.add(agent, done * batch)
+def train_agent(run: RunFolder, settings: Settings) -> None:
+    """Every process of the job learns, and the leader keeps the books."""
+    environments, processes = settings.a2c.environments, hosts.count()
+    if environments % processes:
+        raise Sim2RealError(f"Give --a2c.environments a multiple of the {processes} processes.")
+    world, mesh = run_world(run, settings), mesh_for(environments, every_host=True)
+    if mesh.size < jax.device_count():
+        say(
+            f"Using {mesh.size} of {jax.device_count()} devices: they must divide the environments."
+        )
+    recipe = Recipe.of(world, settings.agent, settings.a2c, settings.steps, settings.seed)
+    check_room(recipe, mesh.size)
+    trainer, trainee = Trainer(world, recipe, mesh), Trainee(run, settings, recipe, world)
+    hosts.meet()
+    with stage("Training the policy", recipe.rollouts) as advance:
+        training, first = trainer.start(), trainee.done
+        if first:
+            say(f"Resuming after {trainee.steps:,} steps.")
+            training = trainer.placed(trainee.resumed(training))
+        good, pace = training.learner.agent, Pace()
+        for done in range(first, recipe.rollouts):
             began = time.perf_counter()
-            endings.append((metrics.succeeded, metrics.timed_out))
-            succeeded, timed_out = np.sum(endings, 0)
-            share = succeeded / max(succeeded + timed_out, 1e-9)
-            advance(done, f"{share:.0%} of episodes succeed while exploring")
-        kept = interim.best(interim.add(agent, updates * batch))
-        save_network(run.path / "agent", kept.agent)
-        interim.plot()
-    steps_per_second = (updates - 1) * batch / max(seconds, 1e-9)
-    figures = {"steps": updates * batch, "kept_steps": kept.steps}
-    run.write(
-        "agent", figures | {"steps_per_second": steps_per_second, "settings": asdict(settings)}
-    )
-    return world, AgentActor.of(kept.agent, settings.task), steps_per_second
+            training, arrays = trainer.step(training, done)
+            figures = {name: float(value) for name, value in gathered(arrays).items()}
+            if not are_finite(figures):
+                break
+            good, seconds = training.learner.agent, time.perf_counter() - began
+            if hosts.leads():
+                trainee.note(figures, seconds if done > first else None, partial(gathered, good))
+            if done % ROLLOUTS_BETWEEN_AGREEING == 0 and hosts.as_leader_says(pace.is_due):
+                with pace.saving():
+                    _save(trainee, gathered(training))
+            advance(done + 1, trainee.remark)
+        if hosts.leads():
+            _, kept_steps = trainee.keep(gathered(good), settings.evaluation_episodes)
+            whole = trainee.done == recipe.rollouts
+            trainee.finish("finished" if whole else "diverged", kept_steps)
 
 
-def load_actor(run: RunFolder) -> tuple[World, AgentActor]:
-    settings = run.settings("agent")
+def _save(trainee: Trainee, whole: Training) -> None:
+    if hosts.leads():
+        trainee.save(whole)
+
+
+def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, AgentActor]:
+    """`settings` are the run's own, with the code that its record only names."""
+    settings = settings or run.settings("agent")
+    if isinstance(name := settings.agent.encoder, str):
+        raise Sim2RealError(
+            f"{run.path} needs the code of your encoder, {name}. In Python, write its policy file "
+            "with `export(run, encoder=...)`, and use that."
+        )
     world = run_world(run, settings)
     like = jax.eval_shape(lambda: new_agent(world, settings.agent, jax.random.key(0)))
     return world, AgentActor.of(restore(run, "agent", like), settings.task)
@@ -76,45 +91,5 @@ def score(
     with stage("Evaluating in simulation"):
         played = play(world, actor, episodes, seed)
     if heat_map is not None:
-        heat_map.parent.mkdir(parents=True, exist_ok=True)
-        workspace_map(played.goals, played.distances.min(1)).savefig(heat_map, dpi=100)
+        save_figure(heat_map, workspace_map(played.goals, played.distances.min(1)))
     return played.scores()
-
-
-def write_policy(run: RunFolder, file: Path) -> None:
-    """Only for `export_stage`'s own process."""
-    (world, actor), settings = load_actor(run), run.settings("agent")
-    arm, task, ranges, camera = (
-        world.task.arm,
-        settings.task,
-        settings.randomization,
-        run_camera(run),
-    )
-    shift_degrees = np.degrees(ranges.knock_distance / np.linalg.norm(camera.position))
-    seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
-    if run.capture_digest is not None:
-        with run.record("calibration") as record:
-            seen = {name: record[name] for name in seen}
-    info = PolicyInfo(
-        robot=run.robot,
-        mjcf=run.mjcf,
-        joint_low=arm.low.tolist(),
-        joint_high=arm.high.tolist(),
-        largest_step=arm.largest_step.tolist(),
-        margin=task.margin,
-        goal_height=task.goal_height,
-        horizon=task.horizon,
-        start_spread=task.start_spread,
-        target_size=task.target_size,
-        target_colour=list(rgb(ranges.usual_colour)),
-        keep_out=list(task.keep_out),
-        camera=camera,
-        camera_slack_degrees=float(ranges.knock_degrees + shift_degrees),
-        **seen,
-    )
-    scene = world.studio.scene
-    to_plain, side = None, scene.camera.width
-    if settings.real_to_sim:
-        to_plain, side = run_generator(run, "translator_back")
-    metadata = info.to_metadata() | world_record(run, settings, scene)
-    write_whole(file, export_policy(world, actor, metadata, to_plain, side))

@@ -5,18 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from deploy.tables import append_row
+from deploy.files import write_table
 from envs_mjx.arm import Arm
 from envs_mjx.colours import rgb
 from envs_mjx.observe import ArmPaint
 from envs_mjx.settings import Randomization
+from envs_mjx.world import World
 from sim2real_jax.conditions import CAMERA, CAMERA_RISES, CAMERA_TURNS, Condition, conditions
 from sim2real_jax.heat_maps import camera_map, workspace_map
+from sim2real_jax.pictures import save_figure
 from sim2real_jax.progress import stage
 from sim2real_jax.settings import Settings
 from train.evaluate import play
 from train.policy import Actor
-from train.rollout import World
 from train.scores import Played
 
 GRID_SHARE = 3  # Each of the camera's 153 places gets this many times fewer episodes.
@@ -71,17 +72,15 @@ def run_bench(
             rows.append(_row(condition.group, condition.name, played))
             advance(done, condition.group)
 
-    for name in ("bench.csv", "camera.png"):
-        (out / name).unlink(missing_ok=True)
-    for row in rows:
-        append_row(out / "bench.csv", asdict(row))
-    workspace_map(trained.goals, trained.distances.min(1)).savefig(out / "workspace.png", dpi=100)
+    (out / "camera.png").unlink(missing_ok=True)
+    write_table(out / "bench.csv", list(map(asdict, rows)))
+    save_figure(out / "workspace.png", workspace_map(trained.goals, trained.distances.min(1)))
     if CAMERA in groups:
         turns, rises = np.array(CAMERA_TURNS), np.array(CAMERA_RISES)
         grid = np.reshape(
             [row.reached_10cm for row in rows if row.group == CAMERA], (-1, len(turns))
         )
-        camera_map(turns, rises, grid).savefig(out / "camera.png", dpi=100)
+        save_figure(out / "camera.png", camera_map(turns, rises, grid))
     return Bench(rows, out)
 
 

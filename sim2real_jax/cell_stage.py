@@ -1,6 +1,8 @@
 """The first stage of a run: reading its capture, and finding the camera and the photos' poses."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,7 +35,7 @@ STILL_CELL: dict[str, Any] = {
     "exposure": (0.94, 1.06),
     "white_balance": 0.04,
     **dict.fromkeys(["knock_degrees", "knock_distance", "distractors"], 0.0),
-    **dict.fromkeys(["light_turn", "uneven_light", "blur"], 0.0),
+    **dict.fromkeys(["light_turn", "uneven_light", "blur", "arm_swell"], 0.0),
 }
 
 
@@ -61,9 +63,11 @@ def _for_real_to_sim(ranges: Randomization) -> Randomization:
     return replace(ranges, **{name: STILL_CELL[name] for name in untouched})
 
 
-def begin_in_cell(
+@contextmanager
+def in_cell(
     folder: Path, robot: str, out: Path, settings: Settings
-) -> tuple[RunFolder, Cell]:
+) -> Iterator[tuple[RunFolder, Cell]]:
+    """The run is claimed only once the capture has proved good, so a bad one leaves nothing."""
     mjcf, guess = robot_model(robot), settings.camera
     model, notes = ArmModel(mjcf), CaptureNotes.read(folder)
     capture = open_capture(folder, model.low, model.high, guess.field_of_view)
@@ -76,15 +80,21 @@ def begin_in_cell(
         _refuse_other_guess(out, guess)
     run = RunFolder(out, robot, mjcf, _digest(capture, notes))
     run.refuse_others()
+    calibration = None
     if not run.has("calibration"):
         camera, found = _locate(capture, mjcf, guess, by_markers)
         if warning := check_view(camera, model):
             say(warning)
-        run.claim()
         reference = make_reference(capture.photos(REFERENCE_SIZE, capture.sample(REFERENCE_PHOTOS)))
         extras = {"camera_settings": notes.camera_settings, "view_reference": reference}
-        run.write("calibration", camera.to_json() | extras | found)
+        calibration = camera.to_json() | extras | found
+    with run.claimed():
+        if calibration and not run.has("calibration"):
+            run.write("calibration", calibration)
+        yield run, _calibrated(run, capture)
 
+
+def _calibrated(run: RunFolder, capture: Capture) -> Cell:
     posed = capture
     with run.record("calibration") as record:
         camera = Calibration.from_json(record)
@@ -95,7 +105,7 @@ def begin_in_cell(
     source = f"{len(camera.markers)} markers" if camera.markers else source
     count = f"{len(capture.files)} photos{'' if capture.has_joints else ' with no joints.csv'}"
     say(f"{count}. By {source}, the camera is at ({x:.3f}, {y:.3f}, {z:.3f}) m.")
-    return run, Cell(posed, camera, capture.has_joints or by_markers is not None)
+    return Cell(posed, camera, capture.has_joints or capture.has_markers)
 
 
 def _locate(

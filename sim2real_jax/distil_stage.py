@@ -1,6 +1,6 @@
 """The stage that teaches the default small generator to copy a run's large one."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from envs_mjx.arrays import resized
 from nets.generator import Generator
 from nets.settings import GeneratorSettings
-from sim2real_jax.fitting import Fitting, tidy
+from sim2real_jax.fitting import Fitting
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_scene
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, to_json
 from sim2real_jax.translator_report import Report
+from sim2real_jax.unfinished import tidy
 from train.batches import Showing
 from train.checkpoint import save_network
 from train.pairs import Pairs, draw, in_chunks
@@ -56,7 +57,9 @@ def distil(run: RunFolder, settings: Settings) -> None:
     )
     save_network(run.path / "distilled", best.real)
     figures = report.finish(progress.rows, judged.trying(best))
-    run.write("distilled", figures | {"update": progress.best_update, "settings": asdict(settings)})
+    run.write(
+        "distilled", figures | {"update": progress.best_update, "settings": to_json(settings)}
+    )
     tidy(run)
     say(f"Mean pixel error against the large generator: {figures['translated_error']:.4f}.")
 

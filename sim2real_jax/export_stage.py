@@ -1,16 +1,19 @@
-"""Exporting a run's agent, in a process of its own.
+"""Exporting a run's agent, in a process of its own and beside other work.
 
-Importing jax2onnx replaces functions of `jax.numpy` for good, which would break the caller's JAX.
+jax2onnx replaces functions of JAX as it works, which would break the caller's other threads.
 """
 
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from deploy.errors import Sim2RealError
+from deploy.files import write_whole
+from sim2real_jax.run_folder import RunFolder
 
 PROGRAM = """
 import sys
@@ -22,25 +25,35 @@ export_here(*sys.argv[1:])
 
 
 @contextmanager
-def exporting(run: Path, file: Path) -> Iterator[None]:
+def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[None]:
     """The export goes on beside the body of the `with`, and is finished on leaving it."""
-    command = [sys.executable, "-P", "-c", PROGRAM, str(run), str(file)]
-    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as child:
+    if encoder is not None:  # Its code is in this process alone.
+        from sim2real_jax.freezing import policy_bytes
+
+        yield
+        write_whole(file, policy_bytes(run, encoder))
+        return
+    command = [sys.executable, "-P", "-c", PROGRAM, str(run.path)]
+    environment, pipe = os.environ | {"JAX_PLATFORMS": "cpu"}, subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe) as child:
         try:
             yield
-            messages = child.communicate()[1].strip().splitlines()
+            content, messages = child.communicate()
         finally:
             child.kill()
     if child.returncode:
-        raise Sim2RealError(f"The export failed. {messages[-1] if messages else 'It was killed.'}")
+        lines = messages.decode(errors="replace").strip().splitlines()
+        raise Sim2RealError(f"The export failed. {lines[-1] if lines else 'It was killed.'}")
+    # Written here, so that a child which outlives its parent cannot touch the run.
+    write_whole(file, content)
 
 
-def export_here(run: str, file: str) -> None:
-    from sim2real_jax.agent_stage import write_policy
-    from sim2real_jax.run_folder import RunFolder
-
+def export_here(run: str) -> None:
     try:
-        write_policy(RunFolder.open(Path(run)), Path(file))
+        with redirect_stdout(sys.stderr):
+            from sim2real_jax.freezing import policy_bytes
+
+            content = policy_bytes(RunFolder.open(Path(run)))
     except (Sim2RealError, OSError) as error:
         sys.exit(" ".join(str(error).split()))
+    sys.stdout.buffer.write(content)

@@ -1,7 +1,5 @@
 """The one loop that fits generators: it checks them, keeps the best, and can be resumed."""
 
-import shutil
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -12,16 +10,13 @@ import numpy as np
 from deploy.errors import Sim2RealError
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import restore
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, to_json
+from sim2real_jax.unfinished import Pace, Unfinished
 from train.batches import Batches
-from train.checkpoint import save_network
 from train.sicgan import Fit, FitState
 from train.sicgan_loss import BothWays
 
 CHECKS, FEWEST_BETWEEN, MOST_BETWEEN = 8, 50, 2000
-SAVE_EVERY_S, SAVING_SHARE = 15.0, 0.05
-UNFINISHED = "unfinished"
 
 Row = dict[str, Any]
 # Handed the state and the rows so far, it fills in the last row and ranks the generators.
@@ -60,14 +55,16 @@ class Fitting:
         updates = self.fit.settings.updates
         between = min(max(updates // CHECKS, FEWEST_BETWEEN), MOST_BETWEEN, -(-updates // 2))
         state, best, progress = self._resumed(state)
-        due = time.monotonic() + SAVE_EVERY_S
+        pace = Pace()
         with stage(title, updates) as advance:
             while progress.done < updates:
                 state, arrays = self.fit.update(state, batches(progress.done))
                 losses = {name: float(loss) for name, loss in jax.device_get(arrays).items()}
                 if not np.isfinite(list(losses.values())).all():
-                    self._forget()
-                    raise Sim2RealError("The translator diverged. Lower --sicgan.learning-rate.")
+                    raise Sim2RealError(
+                        f"The translator went NaN at update {progress.done:,}. Fit into a new "
+                        "--out with a lower --sicgan.learning-rate."
+                    )
                 progress.add(losses)
                 if progress.done % between == 0 or progress.done == updates:
                     progress.new_row()
@@ -75,35 +72,19 @@ class Fitting:
                     if not progress.best_update or rank <= tuple(progress.best_rank):
                         best, progress.best_rank = state.generators, rank
                         progress.best_update = progress.done
-                if (began := time.monotonic()) > due:
-                    self._save(state, best, progress)
-                    now = time.monotonic()
-                    due = now + max(SAVE_EVERY_S, (now - began) / SAVING_SHARE)
+                if pace.is_due:
+                    with pace.saving():
+                        record = {"progress": asdict(progress), "settings": to_json(self.settings)}
+                        Unfinished(self.run, self.name).save(progress.done, (state, best), record)
                 advance(progress.done, ", ".join(f"{k} {v:.3f}" for k, v in losses.items()))
         return best, progress
 
     def _resumed(self, state: FitState) -> tuple[FitState, BothWays, Progress]:
-        if not self.run.has(f"{UNFINISHED}/{self.name}"):
+        unfinished = Unfinished(self.run, self.name)
+        if (record := unfinished.record()) is None:
             return state, state.generators, Progress()
-        with self.run.record(f"{UNFINISHED}/{self.name}") as record:
-            progress = Progress(**record["progress"])
+        progress = Progress(**record["progress"])
         say(f"Resuming after update {progress.done:,}.")
-        checkpoint = f"{UNFINISHED}/{self.name}-{progress.done}"
-        state, best = restore(self.run, checkpoint, (state, state.generators))
-        return self.fit.placed(state), best, progress
-
-    def _save(self, state: FitState, best: BothWays, progress: Progress) -> None:
-        """The record names a whole checkpoint at every moment."""
-        folder = self.run.path / UNFINISHED
-        save_network(newest := folder / f"{self.name}-{progress.done}", (state, best))
-        record = {"progress": asdict(progress), "settings": asdict(self.settings)}
-        self.run.write(f"{UNFINISHED}/{self.name}", record)
-        for older in set(folder.glob(f"{self.name}-*")) - {newest}:
-            shutil.rmtree(older)
-
-    def _forget(self) -> None:
-        (self.run.path / UNFINISHED / f"{self.name}.json").unlink(missing_ok=True)
-
-
-def tidy(run: RunFolder) -> None:
-    shutil.rmtree(run.path / UNFINISHED, ignore_errors=True)
+        state, best = unfinished.load(progress.done, (state, state.generators))
+        state = self.fit.placed(state)
+        return state, jax.device_put(best, jax.tree.leaves(state.generators)[0].sharding), progress

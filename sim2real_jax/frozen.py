@@ -13,6 +13,7 @@ from deploy.errors import Sim2RealError, reading
 from deploy.policy_file import Policy
 from envs_mjx.arm import load_arm
 from envs_mjx.scene import Scene, plain_scene
+from envs_mjx.world import World
 from nets.generator import Generator
 from nets.settings import GeneratorSettings
 from sim2real_jax.run_folder import RunFolder
@@ -25,8 +26,7 @@ from sim2real_jax.run_world import (
     run_generator,
     translator_name,
 )
-from sim2real_jax.settings import Settings, check_range, from_json
-from train.rollout import World
+from sim2real_jax.settings import Settings, check_range, from_json, to_json, without_own_code
 
 METADATA_KEY = "sim2real_world"
 MOST_WEIGHTS = 250_000  # A larger generator stays in the run folder alone.
@@ -35,7 +35,7 @@ MOST_WEIGHTS = 250_000  # A larger generator stays in the run folder alone.
 def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, str]:
     """Metadata from which `open_frozen` draws the frames that the policy expects."""
     record = {
-        "settings": asdict(settings),
+        "settings": to_json(settings),
         "light": scene.light.tolist(),
         "shadow": float(scene.shadow),
     }
@@ -77,6 +77,7 @@ def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
         info, arm = policy.info, load_arm(policy.info.mjcf)
         record = json.loads(policy.metadata[METADATA_KEY])
         settings = from_json(Settings, record["settings"])
+        settings = without_own_code(settings)
         settings.check()
 
         def scene(size: int) -> Scene:

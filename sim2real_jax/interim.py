@@ -1,15 +1,14 @@
 """Trying the agent on the same few episodes as it trains, and keeping its best checkpoint."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from deploy.tables import append_row, read_table
+from envs_mjx.world import World
 from nets.agent import Agent
+from sim2real_jax.metric_log import Row
 from train.evaluate import play
 from train.policy import AgentActor
-from train.rollout import World
 from train.scores import SimulatedEvaluation
 
 EPISODES, SEED = 40, 123
@@ -18,53 +17,44 @@ PLOTTED = {"mean_return": "Mean return", "stopped_5cm": "Share that ended within
 
 
 @dataclass
-class Checkpoint:
-    agent: Agent
-    steps: int
-    share: float
-
-
-@dataclass
 class Interim:
     world: World
-    curve: Path
-    _best: Checkpoint | None = field(default=None, init=False)
+    rows: list[Row] = field(default_factory=list)
+    best_agent: Agent | None = None
 
-    def __post_init__(self) -> None:
-        self.curve.unlink(missing_ok=True)  # That of a training which was broken off.
+    @property
+    def best_row(self) -> Row:
+        return max(reversed(self.rows), key=lambda row: row["stopped_5cm"])
 
-    def add(self, agent: Agent, steps: int) -> Checkpoint:
+    def add(self, agent: Agent, steps: int) -> None:
         scores = self._score(agent, EPISODES, SEED)
-        row: dict[str, object] = {
-            "steps": steps,
-            "mean_return": scores.within_5cm.mean_return,
-            "reached_10cm": scores.reached_10cm,
-            "reached_5cm": scores.reached_5cm,
-            "stopped_5cm": scores.stopped_5cm,
-        }
-        append_row(self.curve, row)
-        tried = Checkpoint(agent, steps, scores.stopped_5cm)
-        if self._best is None or tried.share >= self._best.share:
-            self._best = tried
-        return tried
+        names = ("reached_10cm", "reached_5cm", "stopped_5cm", "median_error_cm")
+        row = {"steps": steps, "mean_return": scores.within_5cm.mean_return}
+        self.rows.append(row | {name: getattr(scores, name) for name in names})
+        if self.best_row is self.rows[-1]:
+            self.best_agent = agent
 
-    def best(self, last: Checkpoint) -> Checkpoint:
-        """So few episodes can favour an earlier checkpoint by luck, so it must win a play-off."""
-        if self._best is None or self._best is last:
-            return last
+    def kept(self, last: Agent, steps: int, most_episodes: int) -> tuple[Agent, int]:
+        """The best agent and its steps. So few episodes favour some by luck, hence a play-off."""
+        if not self.rows or self.rows[-1]["steps"] != steps:
+            self.add(last, steps)
+        if self.best_agent is None or self.best_row is self.rows[-1]:
+            return last, steps
         earlier, later = (
-            self._score(each.agent, PLAY_OFF_EPISODES, PLAY_OFF_SEED).stopped_5cm
-            for each in (self._best, last)
+            self._score(each, min(PLAY_OFF_EPISODES, most_episodes), PLAY_OFF_SEED).stopped_5cm
+            for each in (self.best_agent, last)
         )
-        return self._best if earlier > later + CLEAR_LEAD else last
+        if earlier > later + CLEAR_LEAD:
+            return self.best_agent, int(self.best_row["steps"])
+        return last, steps
 
-    def plot(self) -> None:
-        rows = read_table(self.curve, ["steps", *PLOTTED])
-        figure, steps = Figure((10, 4), layout="constrained"), [row.number("steps") for row in rows]
+    def plot(self) -> Figure:
+        figure, steps = Figure((10, 4)), [row["steps"] for row in self.rows]
+        figure.subplots_adjust(0.07, 0.13, 0.98, 0.92)
         for axes, (name, title) in zip(figure.subplots(1, 2), PLOTTED.items(), strict=True):
-            axes.plot(steps, [row.number(name) for row in rows], ".-")
+            axes.plot(steps, [row[name] for row in self.rows], ".-")
             axes.set(title=title, xlabel="steps")
-        figure.savefig(self.curve.with_suffix(".png"), dpi=80)
+        return figure
 
     def _score(self, agent: Agent, episodes: int, seed: int) -> SimulatedEvaluation:
         actor = AgentActor.of(agent, self.world.task.settings)

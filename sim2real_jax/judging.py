@@ -17,9 +17,9 @@ from sim2real_jax.settings import Settings, check_range
 from train.scores import SimulatedEvaluation
 
 if TYPE_CHECKING:
+    from envs_mjx.world import World
     from sim2real_jax.benching import Bench
     from train.policy import Actor
-    from train.rollout import World
 
 SEED, EPISODES, BENCH_EPISODES = 803, 1000, 120
 SALIENCY_EPISODES, SALIENCY_STEPS, PANEL = 4, [0, 5, 12], 192
@@ -104,6 +104,8 @@ def _open(source: Path, seed: int) -> "tuple[World, Actor, Settings]":
         return open_frozen(source)
     run = RunFolder.open(source)
     settings = run.settings("agent")
+    if settings.agent.encoder is not None and run.policy.exists():
+        return _open(run.policy, seed)  # The folder holds no code, and the file needs none.
 
     from sim2real_jax.agent_stage import load_actor
 

@@ -1,10 +1,17 @@
 """Pictures for people to look at."""
 
+import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 from PIL import Image
+
+from deploy.files import write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FONT, FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.55
 
@@ -25,4 +32,12 @@ def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
 
 def save_gif(file: Path, pictures: list[np.ndarray], frame_ms: int) -> None:
     first, *rest = map(Image.fromarray, pictures)
-    first.save(file, save_all=True, append_images=rest, duration=frame_ms, loop=0)
+    content = io.BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0)
+    write_whole(file, content.getvalue())
+
+
+def save_figure(file: Path, figure: "Figure") -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=100)
+    write_whole(file, content.getvalue())

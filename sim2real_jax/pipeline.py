@@ -1,28 +1,25 @@
 """The verbs. Each checks its input before it starts JAX, and skips stages that a run has done."""
 
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from deploy.arm_model import ArmModel
-from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
-from deploy.safety_settings import merged
-from sim2real_jax.cell_stage import Cell, begin_in_cell
+from sim2real_jax import hosts
+from sim2real_jax.cell_stage import in_cell
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.judging import SEED as EVALUATION_SEED
+from sim2real_jax.preparing import ensure_translator, prepared
 from sim2real_jax.progress import say, stage
-from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, first_difference
+from sim2real_jax.settings import Settings, from_json
 from train.scores import SimulatedEvaluation
 from train.settings import CameraGuess
 
 DEFAULTS = Settings()
 TRUSTED_SHARE = 0.9
-TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
-TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
 
 
 @dataclass(frozen=True)
@@ -38,14 +35,15 @@ def calibrate(
     """Find the camera from a capture's markers, or without them from the arm itself."""
     settings = Settings(camera=camera)
     settings.check()
-    return begin_in_cell(Path(capture), robot, Path(out), settings)[1].camera
+    with in_cell(Path(capture), robot, Path(out), settings) as (_, cell):
+        return cell.camera
 
 
 def fit(capture: Path | str, *, robot: str, out: Path | str, settings: Settings = DEFAULTS) -> Path:
     """Fit the translator to a capture. Returns a sheet of samples to look at."""
     settings.check()
-    run, cell = begin_in_cell(Path(capture), robot, Path(out), settings)
-    _ensure_translator(run, cell, cell.suited(settings))
+    with in_cell(Path(capture), robot, Path(out), settings) as (run, cell):
+        ensure_translator(run, cell, cell.suited(settings))
     return run.path / "translator.png"
 
 
@@ -53,37 +51,50 @@ def train(
     *, robot: str, out: Path | str, capture: Path | str | None = None, settings: Settings = DEFAULTS
 ) -> Result:
     """Train, evaluate and export a policy: for a capture's cell, or else on plain frames."""
-    settings.check()
-    out, settings = Path(out), _with_keep_out(settings, robot, capture)
-    if (out / "agent.json").exists():
-        whole = (out / "policy.onnx").exists() or settings.task.only_simulated
-        missing = "" if whole else f", or run `sim2real export {out}`"
-        raise Sim2RealError(f"{out} already holds a trained policy. Choose a new --out{missing}.")
-    if capture is None:
-        if settings.real_to_sim:
-            raise Sim2RealError("real_to_sim needs photos of the cell. Give --capture.")
-        run = RunFolder(out, robot, robot_model(robot), None)
-        run.claim()
-    else:
-        run, cell = begin_in_cell(Path(capture), robot, out, settings)
-        settings = cell.suited(settings)
-        if settings.translate:
-            settings = _ensure_translator(run, cell, settings)
+    photos = None if capture is None else Path(capture)
+    with prepared(robot, Path(out), photos, settings) as (run, settings):
+        if run.has("agent"):
+            say(f"Using the agent already in {run.path}.")
+        else:
+            from sim2real_jax.agent_stage import train_agent
 
-    from sim2real_jax import agent_stage
-
-    world, actor, steps_per_second = agent_stage.train_agent(run, settings)
-    policy, episodes = run.policy, settings.evaluation_episodes
-    reason, heat_map = settings.task.only_simulated, run.path / "evaluation.png"
-    exported = settings.export and not reason
-    with exporting(run.path, policy) if exported else nullcontext():
-        scores = agent_stage.score(world, actor, episodes, EVALUATION_SEED, heat_map)
-        run.write("evaluation", asdict(scores))
+            train_agent(run, settings)
+        reason = settings.task.only_simulated
+        exported = settings.export and not reason
+        if hosts.leads():
+            _refuse_diverged(run)
+            _evaluate_and_export(run, settings, exported and not run.policy.exists())
+    with run.record("evaluation") as record:
+        scores = from_json(SimulatedEvaluation, record)
+    with run.record("agent") as record:
+        result = Result(run.policy if exported else None, scores, record["steps_per_second"])
     if reason:
         say(f"{reason}, so there is no policy file.")
     if scores.stopped_10cm < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
-    return Result(policy if exported else None, scores, steps_per_second)
+    return result
+
+
+def _refuse_diverged(run: RunFolder) -> None:
+    with run.record("agent") as record:
+        ending, steps, kept = record["ending"], record["steps"], record["kept_steps"]
+    if ending == "diverged":
+        raise Sim2RealError(
+            f"Training went NaN after {steps:,} steps. {run.path} keeps its best checkpoint, from "
+            f"step {kept:,}. Train into a new --out with a lower --a2c.learning-rate."
+        )
+
+
+def _evaluate_and_export(run: RunFolder, settings: Settings, exported: bool) -> None:
+    with exporting(run, run.policy, settings.agent.encoder) if exported else nullcontext():
+        if not run.has("evaluation"):
+            from sim2real_jax.agent_stage import load_actor, score
+
+            world, actor = load_actor(run, settings)
+            episodes, heat_map = settings.evaluation_episodes, run.path / "evaluation.png"
+            run.write(
+                "evaluation", asdict(score(world, actor, episodes, EVALUATION_SEED, heat_map))
+            )
 
 
 def transfer(
@@ -94,14 +105,14 @@ def transfer(
     return train(robot=robot, out=out, capture=capture, settings=settings)
 
 
-def export(run: Path | str, *, out: Path | str | None = None) -> Path:
-    """Write a run's policy file: to `out`, or else into the run."""
+def export(run: Path | str, *, out: Path | str | None = None, encoder: Any = None) -> Path:
+    """Write a run's policy file: to `out`, or else into the run. `encoder` is the run's own."""
     folder = RunFolder.open(Path(run))
     check_exportable(folder.settings("agent"))
     file = folder.policy if out is None else Path(out)
     if file.exists():
         raise Sim2RealError(f"{file} exists. Name a new file with --out.")
-    with stage("Exporting"), exporting(folder.path, file):
+    with stage("Exporting"), exporting(folder, file, encoder):
         return file
 
 
@@ -111,65 +122,3 @@ def check_exportable(settings: Settings) -> None:
             f"{reason}, so there can be no policy file. Use `sim2real train` and "
             "`sim2real evaluate`, or position control with one set of action levels."
         )
-
-
-def _with_keep_out(settings: Settings, robot: str, capture: Path | str | None) -> Settings:
-    """Training keeps out of the boxes that the capture was taken with, too."""
-    noted = () if capture is None else CaptureNotes.read(Path(capture)).keep_out
-    boxes = merged(noted, settings.task.keep_out)
-    model = ArmModel(robot_model(robot), settings.task.margin, boxes)
-    if refusal := model.refusal(model.home, model.home):
-        raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
-    return replace(settings, task=replace(settings.task, keep_out=boxes))
-
-
-def _ensure_translator(run: RunFolder, cell: Cell, settings: Settings) -> Settings:
-    """Returns the settings, with the choice made of whether to distil."""
-    names = TRANSLATOR_SETTINGS + TARGET_SETTINGS * settings.real_to_sim
-    for name in ("translator", "unfinished/translator", "unfinished/pretraining"):
-        _refuse_other_settings(run, name, settings, names)
-    if run.has("translator"):
-        say(f"Using the translator already in {run.path}.")
-    else:
-        from sim2real_jax.translator_stage import fit_translator
-
-        fit_translator(run, cell, settings)
-    _refuse_fault(run, "translator", settings)
-
-    from sim2real_jax import distil_stage
-
-    wanted = distil_stage.is_wanted(run, settings)
-    if wanted:
-        for name in ("distilled", "unfinished/distilled"):
-            _refuse_other_settings(run, name, settings, ("distil.frames", "distil.updates"))
-        if not run.has("distilled"):
-            distil_stage.distil(run, settings)
-        _refuse_fault(run, "distilled", settings)
-    return replace(settings, distil=replace(settings.distil, when="always" if wanted else "never"))
-
-
-def _refuse_other_settings(
-    run: RunFolder, name: str, settings: Settings, names: tuple[str, ...]
-) -> None:
-    if not run.has(name):
-        return
-    if difference := first_difference(run.settings(name), settings, names):
-        raise Sim2RealError(
-            f"The translator in {run.path} was fitted with {difference}. "
-            "Give the same settings, or choose a new --out."
-        )
-
-
-def _refuse_fault(run: RunFolder, name: str, settings: Settings) -> None:
-    with run.record(name) as record:
-        fault = record.get("fault")
-    if fault is None:
-        return
-    which = "translator" if name == "translator" else "distilled generator"
-    message = f"The {which} {fault}. See {run.path / name}.png."
-    if settings.check_translator:
-        raise Sim2RealError(
-            f"{message} Check the capture with `sim2real inspect`, or fit into a new --out "
-            "with more updates, another --seed or another --preset."
-        )
-    say(message)

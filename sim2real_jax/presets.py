@@ -134,6 +134,14 @@ PAPER = Settings(
     ),
     sicgan=SICGAN,
 )
+# No controller is imitated, so the reward alone says what to do.
+FROM_REWARD = A2CSettings(
+    imitation_weight=0.0,
+    policy_weight=1.0,
+    entropy_weight=0.003,
+    newest_share=0.5,
+    learning_rate=2e-3,
+)
 _OUR_LEARNER = Settings(
     steps=35_000,
     randomization=Randomization.none(),
@@ -143,6 +151,7 @@ _OUR_LEARNER = Settings(
 PRESETS = {
     "default": Settings(),
     "paper": PAPER,
+    "reward": Settings(a2c=FROM_REWARD),
     **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
     **{name: replace(_OUR_LEARNER, task=task) for name, task in MDPS.items()},
 }

@@ -19,6 +19,15 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def quiet(wanted: bool = True) -> Iterator[None]:
+    before, _console.quiet = _console.quiet, wanted
+    try:
+        yield
+    finally:
+        _console.quiet = before
+
+
+@contextmanager
 def stage(title: str, total: int = 1) -> Iterator[Advance]:
     """Yields a function to call with the work done so far and a remark."""
     began = logged = time.monotonic()

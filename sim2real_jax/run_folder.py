@@ -1,6 +1,7 @@
 """The run folder. Each stage writes its JSON record last, so a record means a finished stage."""
 
 import json
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,10 +9,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from deploy.errors import Sim2RealError, check_format, reading
+from deploy.files import PARTIAL, write_whole
+from sim2real_jax import hosts
+from sim2real_jax.resources import shortages_named
 from sim2real_jax.settings import Settings, from_json
 
 FORMAT_VERSION = 1
+LOCK = ".lock"
+LIBRARIES = ("sim2real-jax", "jax", "jaxlib", "flax", "optax", "mujoco-mjx", "numpy", "jax2onnx")
 
 
 @dataclass(frozen=True)
@@ -37,11 +45,31 @@ class RunFolder:
             other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
             raise Sim2RealError(f"{self.path} holds a run of another {other}. Choose a new --out.")
 
-    def claim(self) -> None:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """No other command may write here meanwhile. The lock ends with its process."""
         self.refuse_others()
+        if not hosts.leads():
+            with shortages_named(self.path):
+                yield
+            return
+        with shortages_named(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                held = FileLock(self.path / LOCK).acquire(blocking=False)
+            except Timeout:
+                raise Sim2RealError(
+                    f"Another process is using {self.path}. Let it finish, or choose a new --out."
+                ) from None
+            with held:
+                self.refuse_others()
+                if not self.has("run"):
+                    self.write_identity()
+                yield
+
+    def write_identity(self) -> None:
         identity = {"robot": self.robot, "capture_digest": self.capture_digest, "mjcf": self.mjcf}
-        versions = {"format_version": FORMAT_VERSION, "written_by": version("sim2real-jax")}
-        self.write("run", versions | identity)
+        self.write("run", {"format_version": FORMAT_VERSION, "versions": versions(), **identity})
 
     @property
     def policy(self) -> Path:
@@ -66,14 +94,11 @@ class RunFolder:
         write_whole(self.path / f"{stage}.json", json.dumps(record, indent=2).encode())
 
 
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
 def refuse_if_used(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    leftovers = {LOCK, f".run.json{PARTIAL}"}  # Of a process that was killed as it began.
+    if path.exists() and (not path.is_dir() or {each.name for each in path.iterdir()} - leftovers):
         raise Sim2RealError(f"{path} exists and is not empty. Choose a new --out.")
-
-
-def write_whole(file: Path, content: bytes) -> None:
-    """Readers see the whole file or none of it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(file)

@@ -17,13 +17,13 @@ from envs_mjx.observe import Studio
 from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Reach
 from envs_mjx.scene import Scene, plain_scene, published_camera
+from envs_mjx.world import World
 from nets.generator import Generator, new_generator
 from nets.settings import GeneratorSettings
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 from train.checkpoint import Network, load_network
 from train.devices import use_every_core
-from train.rollout import World
 
 use_every_core()
 
@@ -52,7 +52,7 @@ def run_scene(run: RunFolder, settings: Settings, size: int) -> Scene:
     """Under the cell's light, once a translator has found it."""
     camera, published = as_pinhole(run_camera(run), size), run.capture_digest is None
     scene = plain_scene(load_arm(run.mjcf), camera, shadows=settings.shadows, published=published)
-    if not (settings.translate and run.has("translator")):
+    if published or not (settings.translate and run.has("translator")):
         return scene
     with run.record("translator") as record:
         return lit(scene, record)

@@ -1,8 +1,9 @@
 """Every setting of a run in one tree, with the values that each may take."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import tyro
@@ -47,6 +48,7 @@ RANGES = {
     "distance": (0.3, 5),
     "field_of_view": (10, 120),
     "pool": (0, 1000),
+    **dict.fromkeys(["seeds", "at_once"], (1, 1000)),
     "weight_spread": (1e-4, 1),
     **dict.fromkeys(["betas", "discriminator_betas", "average_decay"], (0, 0.999999)),
     **dict.fromkeys(["action_levels", "near_levels"], (-1, 1)),
@@ -55,7 +57,7 @@ RANGES = {
     ),
     **dict.fromkeys(["target_contrast", "target_tint", "target_light", "target_stretch"], (0, 1)),
     **dict.fromkeys(["shadow", "flicker", "white_balance", "noise", "delay_share"], (0, 1)),
-    "uneven_light": (0, 0.5),
+    **dict.fromkeys(["uneven_light", "arm_swell"], (0, 0.5)),
     **dict.fromkeys(["learning_rate", "discriminator_rate"], (1e-8, 1)),
     **dict.fromkeys(
         ["horizon", "hold_steps", "rollout_steps", "batch", "updates_a_rollout"], (1, 1000)
@@ -106,7 +108,10 @@ class Settings:
 
     def check(self) -> None:
         _check_randomization(self.randomization)
-        for name, value in flatten(asdict(self)):
+        for name, own in (("reward", self.task.reward), ("encoder", self.agent.encoder)):
+            if not (own is None or callable(own)):
+                raise Sim2RealError(f"{name} is {own!r}. Give a function or a class.")
+        for name, value in flatten(to_json(self)):
             # The arm's model checks the boxes as it builds them.
             unchecked = name.endswith(("keep_out", "_colours", "_shapes"))
             left_out = name.endswith(("near_levels", "goal_deadlines")) and not value
@@ -199,8 +204,8 @@ def _check_choices(group: Any, prefix: str = "") -> None:
 
 def first_difference(old: Any, new: Any, names: tuple[str, ...] = ("",)) -> str | None:
     """In words, among those settings whose names start with one of these."""
-    before = dict(flatten(asdict(old)))
-    for name, value in flatten(asdict(new)):
+    before = dict(flatten(to_json(old)))
+    for name, value in flatten(to_json(new)):
         if name.startswith(names) and before[name] != value:
             return f"{name} {before[name]}, not {value}"
     return None
@@ -214,8 +219,24 @@ def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + name, value
 
 
+def without_own_code(settings: Settings) -> Settings:
+    task, agent = replace(settings.task, reward=None), replace(settings.agent, encoder=None)
+    return replace(settings, task=task, agent=agent)
+
+
+def to_json(tree: Any) -> dict[str, Any]:
+    """A user's own code is only named."""
+
+    def plain(value: Any) -> Any:
+        if callable(value):
+            return getattr(value, "__qualname__", type(value).__qualname__)
+        return value.tolist()  # One of NumPy's.
+
+    return json.loads(json.dumps(asdict(tree), default=plain))
+
+
 def from_json(kind: type[Tree], values: dict[str, Any]) -> Tree:
-    """The reverse of `asdict`."""
+    """The reverse of `to_json`."""
     hints = get_type_hints(kind)
 
     def build(hint: Any, value: Any) -> Any:

@@ -1,7 +1,5 @@
 """What is saved of a translator as it trains: sample sheets, curves and histograms."""
 
-import csv
-import io
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -12,8 +10,8 @@ from matplotlib.figure import Figure
 
 from deploy.capture import write_photo
 from sim2real_jax.fitting import Row
-from sim2real_jax.pictures import zoomed
-from sim2real_jax.run_folder import write_whole
+from sim2real_jax.metric_log import MetricLog
+from sim2real_jax.pictures import save_figure, zoomed
 from train.translator_check import Tried
 from train.translator_measures import histogram_distances, histograms
 
@@ -25,6 +23,7 @@ MEASURES = ("histogram_distance", "pair_error", "arm_shift_px")
 class Report:
     def __init__(self, run: Path, name: str) -> None:
         self._run, self._name, self._folder = run, name, run / f"{name}_report"
+        self._log = MetricLog(run, f"{name}_report/curves.csv", name)
         self._plotted = time.monotonic()
 
     def add(self, rows: list[Row], tried: Tried) -> tuple[bool, float]:
@@ -50,9 +49,7 @@ class Report:
         }
 
     def write_curves(self, rows: list[Row], *, plot: bool) -> None:
-        text = io.StringIO()
-        csv.writer(text).writerows([list(rows[0]), *(row.values() for row in rows)])
-        write_whole(self._folder / "curves.csv", text.getvalue().encode())
+        self._log.write(rows)
         if not plot:
             return
         losses = [name.removeprefix("training_") for name in rows[0] if "training_" in name]
@@ -68,7 +65,7 @@ class Report:
                         updates, values, "C0.-" if label == "training" else "C1.-", label=label
                     )
         figure.axes[0].legend()
-        figure.savefig(self._folder / "curves.png", dpi=80)
+        save_figure(self._folder / "curves.png", figure)
         self._plotted = time.monotonic()
 
     def _plot_histograms(self, tried: Tried) -> None:
@@ -85,7 +82,7 @@ class Report:
             # A plain frame's few flat colours would dwarf the rest.
             axes.set_ylim(0, 1.5 * np.quantile(counts["true"][channel], 0.99) + 0.005)
         figure.axes[0].legend()
-        figure.savefig(self._folder / "histograms.png", dpi=80)
+        save_figure(self._folder / "histograms.png", figure)
 
 
 def _sheet(tried: Tried) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The stage that fits a run's translator, judges it and stores it."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -9,12 +9,13 @@ import numpy as np
 from deploy.errors import Sim2RealError
 from nets.generator import Generator
 from sim2real_jax.cell_stage import Cell
-from sim2real_jax.fitting import Fitting, Row, tidy
+from sim2real_jax.fitting import Fitting, Row
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import build_world, run_scene
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, to_json
 from sim2real_jax.translator_report import Report
+from sim2real_jax.unfinished import tidy
 from train.batches import Showing, inpainting
 from train.checkpoint import save_network
 from train.pairs import pair_up
@@ -60,7 +61,7 @@ def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
     figures = report.finish(progress.rows, judged.trying(best))
     figures["other_fault"] = judged.other_fault(best)
     light = {"light": pairs.scene.light.tolist(), "shadow": float(pairs.scene.shadow)}
-    kept = {"update": progress.best_update, "settings": asdict(settings)}
+    kept = {"update": progress.best_update, "settings": to_json(settings)}
     run.write("translator", light | figures | kept)
     tidy(run)
     say(

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -15,16 +16,19 @@ settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each costly fixture is made by one worker: the demo's users go together, then each file's."""
+    """Each costly fixture is made by one worker: its users go together, as do each file's tests."""
     items.sort(key=lambda item: "demo" not in item.fixturenames)  # The longest starts first.
     for item in items:
-        group = "demo" if "demo" in item.fixturenames else item.path.stem
+        costly = [name for name in ("demo", "tiny_run") if name in item.fixturenames]
+        group = next(iter(costly), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compile_once(tmp_path_factory):
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    own = str(tmp_path_factory.mktemp("compiled"))
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", own)  # For child processes too.
+    jax.config.update("jax_compilation_cache_dir", folder)
 
 
 @pytest.fixture(scope="session", params=sorted(s2r.built_in_models()))
@@ -73,3 +77,10 @@ def demo(tmp_path_factory):
         evaluation_episodes=80,
     )
     return s2r.demo(tmp_path_factory.mktemp("demo"), episodes=20, settings=short)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    settings = s2r.load_settings(Path(__file__).with_name("tiny.toml"))
+    s2r.train(robot="irb120", out=(out := tmp_path_factory.mktemp("tiny")), settings=settings)
+    return out

@@ -12,8 +12,8 @@ from envs_mjx.look import Look
 from envs_mjx.render import Frame
 from envs_mjx.render_props import paint_props
 from envs_mjx.sensor import exposed
+from envs_mjx.world import World
 from train.pairs import Pairs, in_chunks
-from train.rollout import World
 from train.sicgan_loss import Batch
 
 Batches = Callable[[int], Batch]
@@ -87,7 +87,7 @@ def _draws(random: np.random.Generator, size: int) -> np.ndarray:
 
 @jax.jit
 def _with_targets(world: World, plain: Frame, photos: Frame, seeds: Array) -> tuple[Array, Array]:
-    episodes = world.start(jax.vmap(jax.random.key)(seeds), 0)
+    episodes = jax.vmap(world.reset)(jax.vmap(jax.random.key)(seeds))
 
     def paint(plain: Frame, photo: Frame, look: Look) -> tuple[Array, Array]:
         scene, props = look.staged(world.studio.scene), (*look.distractors, look.target)
@@ -97,4 +97,4 @@ def _with_targets(world: World, plain: Frame, photos: Frame, seeds: Array) -> tu
         )
         return drawn.transpose(1, 2, 0), exposed(taken, look, look.seed).transpose(1, 2, 0)
 
-    return jax.vmap(paint)(plain, photos, episodes.looks)
+    return jax.vmap(paint)(plain, photos, episodes.look)

@@ -1,5 +1,8 @@
 """Orbax checkpoints that hold plain arrays, so that they load on any device."""
 
+import errno
+import os
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,23 +12,41 @@ import orbax.checkpoint as ocp
 
 Network = TypeVar("Network")
 
+SPARE_BYTES = 10**6
+
 
 def save_network(folder: Path, network: Any) -> None:
     arrays = dict(zip(_names(network), map(np.asarray, jax.tree.leaves(network)), strict=True))
-    with ocp.StandardCheckpointer() as checkpointer:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Orbax would find this out in its own threads, and print their tracebacks.
+    if shutil.disk_usage(folder.parent).free < SPARE_BYTES + sum(x.nbytes for x in arrays.values()):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+    with _checkpointer() as checkpointer:
         checkpointer.save(folder.absolute(), arrays, force=True)
 
 
-def load_network(folder: Path, like: Network) -> Network:
+def load_arrays(folder: Path, like: Network) -> Network:
     """`like` gives only the structure and shapes, so it may come from `jax.eval_shape`."""
     leaves, structure = jax.tree.flatten(like)
     names = _names(like)
     blank = {name: np.empty(x.shape, x.dtype) for name, x in zip(names, leaves, strict=True)}
-    with ocp.StandardCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         arrays = checkpointer.restore(folder.absolute(), blank)
-    if any(arrays[name].shape != blank[name].shape for name in names):
+    if any(np.shape(arrays[name]) != blank[name].shape for name in names):
         raise ValueError("its arrays do not have the sizes that the settings give")
-    return jax.tree.unflatten(structure, [jax.numpy.asarray(arrays[name]) for name in names])
+    return jax.tree.unflatten(structure, [np.asarray(arrays[name]) for name in names])
+
+
+def load_network(folder: Path, like: Network) -> Network:
+    return jax.tree.map(jax.numpy.asarray, load_arrays(folder, like))
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    """It waits for no other process. Noisy frames are slow to compress, and barely shrink."""
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(own, {own}, f"process-{own}")
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _names(tree: Any) -> list[str]:

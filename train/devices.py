@@ -8,13 +8,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
+from jax.experimental import multihost_utils
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
 
-AXIS = "batch"
-WHOLE, SPLIT = PartitionSpec(), PartitionSpec(AXIS)
+AXIS, MEMBERS = "batch", "members"
+WHOLE, SPLIT, EACH = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec(MEMBERS)
 MOST_CPU_DEVICES = 8
 
 
@@ -33,9 +35,18 @@ def use_every_core() -> None:
             )
 
 
-def mesh_for(batch: int) -> Mesh:
-    """As many devices as divide the batch."""
-    return Mesh(jax.devices()[: math.gcd(batch, jax.device_count())], (AXIS,))
+def mesh_for(batch: int, *, every_host: bool = False) -> Mesh:
+    """As many devices as divide the batch: this process's, or the same number of each one's."""
+    hosts = range(jax.process_count()) if every_host else [jax.process_index()]
+    owned = [[each for each in jax.devices() if each.process_index == host] for host in hosts]
+    most = min(map(len, owned))
+    count = max(n for n in range(1, most + 1) if batch % (n * len(hosts)) == 0)
+    return Mesh([device for devices in owned for device in devices[:count]], (AXIS,))
+
+
+def members_mesh(devices: int) -> Mesh:
+    """Each of these devices has whole runs of its own."""
+    return Mesh(np.array(jax.local_devices()[:devices])[:, None], (MEMBERS, AXIS))
 
 
 def spread(
@@ -51,7 +62,26 @@ def spread(
 
 
 def place(tree: Tree, mesh: Mesh, how: PartitionSpec) -> Tree:
-    return jax.device_put(tree, NamedSharding(mesh, how))
+    """On a mesh of several processes, each must give the same whole arrays."""
+    sharding = NamedSharding(mesh, how)
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+
+    def own_parts(leaf: Any) -> jax.Array:
+        return jax.make_array_from_callback(np.shape(leaf), sharding, np.asarray(leaf).__getitem__)
+
+    return jax.tree.map(own_parts, tree)
+
+
+def gathered(tree: Tree) -> Tree:
+    """As whole NumPy arrays. If they are shared out among processes, all of those must ask."""
+
+    def whole(leaf: jax.Array) -> np.ndarray:
+        if leaf.is_fully_addressable or leaf.is_fully_replicated:
+            return np.asarray(leaf)
+        return multihost_utils.process_allgather(leaf, tiled=True)
+
+    return jax.tree.map(whole, tree)
 
 
 def mean_over_devices(tree: Tree) -> Tree:

@@ -5,7 +5,7 @@ The actor is called from Python, so that it may be an ONNX model and share the w
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,9 +17,9 @@ from jaxtyping import Array
 
 from envs_mjx.arrays import choose
 from envs_mjx.reach import Reach
+from envs_mjx.world import World, WorldState
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
-from train.policy import Actor
-from train.rollout import Episodes, World
+from train.policy import Actor, AgentActor
 from train.scores import PUBLISHED_DISTANCES, Played
 
 BATCH = 40
@@ -43,6 +43,7 @@ def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> 
     mesh = mesh_for(BATCH)
     start, advance = _compiled(mesh)
     world = place(world.replace(task=task), mesh, WHOLE)
+    act: Any = (place(actor, mesh, WHOLE) if isinstance(actor, AgentActor) else actor).act
     episodes, moving = start(world, seed, np.arange(first, first + BATCH)), False
     blank = (np.zeros((BATCH, n), np.float32) for n in (task.arm.joint_count, actor.memory_size))
     actions, memory = place(tuple(blank), mesh, SPLIT)
@@ -50,7 +51,7 @@ def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> 
         episodes, (images, levels, goals, tools, refused) = advance(
             world, episodes, actions, moving
         )
-        *given, arrived = actor.act(images, memory, levels)
+        *given, arrived = act(images, memory, levels)
         yield Moment(images, levels, goals, tools, refused, memory, arrived)
         (actions, memory), moving = place(given, mesh, SPLIT), True
 
@@ -91,18 +92,18 @@ def _compiled(mesh: Mesh) -> tuple[Any, Any]:
     )
 
 
-def _start(world: World, seed: Array, numbers: Array) -> Episodes:
+def _start(world: World, seed: Array, numbers: Array) -> WorldState:
     # Folded twice, so that no seed gives the episodes that training saw with that seed.
     key = jax.random.fold_in(jax.random.key(seed), 2**31 - 1)
-    return world.start(jax.vmap(partial(jax.random.fold_in, key))(numbers), memory_size=1)
+    return jax.vmap(lambda number: world.reset(jax.random.fold_in(key, number)))(numbers)
 
 
 def _advance(
-    world: World, episodes: Episodes, actions: Array, moving: Array
-) -> tuple[Episodes, tuple[Array, ...]]:
-    after, outcome = world.step(episodes, actions)
+    world: World, episodes: WorldState, actions: Array, moving: Array
+) -> tuple[WorldState, tuple[Array, ...]]:
+    after, outcome = jax.vmap(world.step)(episodes, actions)
     episodes = choose(jnp.asarray(moving), after, episodes)
-    states = episodes.states
+    states = episodes.task
     seen = (world.observe(episodes), world.task.levels(states))
     return episodes, (*seen, states.goal, states.pose.tool, outcome.refused)
 

@@ -1,5 +1,7 @@
 """Freezing an agent into one ONNX file."""
 
+from unittest.mock import patch
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,9 @@ import onnx
 from jaxtyping import Array
 
 from envs_mjx.arrays import resized
+from envs_mjx.world import World
 from nets.generator import Generator
 from train.policy import AgentActor
-from train.rollout import World
 
 INPUTS = ["image", "memory"]
 OUTPUTS = ["joint_delta", "next_memory", "arrived"]
@@ -22,8 +24,6 @@ def export_policy(
 
     `to_plain` goes before an agent that knows only plain frames.
     """
-    from jax2onnx import to_onnx  # Takes seconds, and patches JAX for the rest of the process.
-
     actor, to_plain = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), (actor, to_plain))
     levels, largest_step = jnp.array(world.task.settings.action_levels), world.task.arm.largest_step
     outputs = OUTPUTS if actor.tells_arrival else OUTPUTS[:-1]
@@ -31,7 +31,7 @@ def export_policy(
     def policy(image: Array, memory: Array) -> tuple[Array, ...]:
         if to_plain is not None:
             plain = jnp.clip(to_plain(image.astype(jnp.float32) / 255), 0.0, 1.0)
-            image = 255 * resized(plain, world.studio.scene.camera.width)
+            image = 255 * resized(plain, world.image_size)
         action, memory, arrived = actor(image, memory, levels)
         return (action * largest_step, memory, arrived)[: len(outputs)]
 
@@ -40,6 +40,15 @@ def export_policy(
         jax.ShapeDtypeStruct((batch, side, side, 3), jnp.uint8),
         jax.ShapeDtypeStruct((batch, actor.memory_size), jnp.float32),
     ]
-    model = to_onnx(policy, inputs, model_name="sim2real", input_names=INPUTS, output_names=outputs)
+    # jax2onnx would leave its own cumsum in JAX, and its own operations in JAX's caches.
+    with patch.object(jnp, "cumsum", jnp.cumsum):
+        from jax2onnx import to_onnx  # Takes seconds.
+
+        try:
+            model = to_onnx(
+                policy, inputs, model_name="sim2real", input_names=INPUTS, output_names=outputs
+            )
+        finally:
+            jax.clear_caches()
     onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()

@@ -8,7 +8,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from envs_mjx.settings import TaskSettings
-from nets.agent import Agent, Images, Memory
+from nets.agent import Agent, Memory
+from nets.encoders import Images
 
 Move = tuple[Float[Array, "batch joints"], Memory, Bool[Array, "batch"]]
 

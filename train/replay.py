@@ -23,5 +23,17 @@ def put(store: Tree, latest: Tree, slot: Int[Array, ""]) -> Tree:
     )
 
 
+def choose_slots(keys: Array, turn: Array, done: Array, slots: int, newest_share: float) -> Array:
+    """One for each environment's key, once the rollout after `done` others is in the store."""
+
+    def draw(key: Array) -> Array:
+        # Far from the small numbers by which the next rollout splits the same key.
+        return jax.random.uniform(jax.random.fold_in(key, 2**30 + turn), (2,))
+
+    newness, place = jax.vmap(draw, out_axes=1)(keys)
+    anywhere = (place * jnp.minimum(done + 1, slots)).astype(jnp.int32)
+    return jnp.where(newness < newest_share, done % slots, anywhere)
+
+
 def take(store: Tree, slots: Int[Array, "environments"]) -> Tree:
     return jax.tree.map(lambda kept: kept[jnp.arange(len(slots)), slots], store)

@@ -1,102 +1,78 @@
 """The one rollout: physics, renderer, generator and policy, scanned over time."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, UInt32
 
-from envs_mjx.arm import Pose
-from envs_mjx.arrays import choose
-from envs_mjx.look import Look, draw_look
-from envs_mjx.observe import Photos, Studio, landmarks
-from envs_mjx.ranges import Ranges
-from envs_mjx.reach import Outcome, Reach, State
-from envs_mjx.settings import Randomization
-from nets.agent import Memory
+from envs_mjx.arrays import choose, stored
+from envs_mjx.observe import Photos, landmarks
+from envs_mjx.reach import Outcome, State
+from envs_mjx.world import World, WorldState
+from nets.agent import Agent, Memory
+from train.settings import A2CSettings
 
 
-class Episodes(struct.PyTreeNode):
+class Playing(struct.PyTreeNode):
     """A batch of episodes under way."""
 
-    states: State
-    shown: Pose  # What the camera shows: the present pose, or with a delay the one before.
-    looks: Look
+    states: WorldState
     memory: Memory
+    # Each environment has its own, so the number of devices does not change what happens.
+    key_data: UInt32[Array, "batch 2"]
 
+    @classmethod
+    def start(cls, world: World, agent: Agent, seed: Array | int, numbers: Array) -> "Playing":
+        own = jax.vmap(partial(jax.random.fold_in, jax.random.key(seed)))(numbers)
+        first, later = jax.vmap(jax.random.split, out_axes=1)(own)
+        memory = jnp.zeros((len(numbers), agent.memory_size))
+        return cls(jax.vmap(world.reset)(first), memory, jax.random.key_data(later))
 
-class World(struct.PyTreeNode):
-    """Everything that a policy is trained against."""
-
-    task: Reach
-    studio: Studio
-
-    def randomized(self, ranges: Randomization) -> "World":
-        return self.replace(studio=self.studio.replace(ranges=Ranges.of(ranges)))
-
-    def start(self, keys: Array, memory_size: int) -> Episodes:
-        """An episode for each key, in the keys' shape."""
-
-        def start(key: Array) -> Episodes:
-            for_state, for_look = jax.random.split(key)
-            state = self.task.reset(for_state)
-            look = draw_look(self.studio.ranges, self.studio.scene, self.task, state, for_look)
-            return Episodes(state, state.pose, look, jnp.zeros(memory_size))
-
-        flat = jax.vmap(start)(keys.reshape(-1))
-        return jax.tree.map(lambda leaf: leaf.reshape(*keys.shape, *leaf.shape[1:]), flat)
-
-    def restyled(self, episodes: Episodes, keys: Array) -> Episodes:
-        """The same episodes with new looks."""
-        draw = partial(draw_look, self.studio.ranges, self.studio.scene, self.task)
-        return episodes.replace(looks=jax.vmap(draw)(episodes.states, keys))
-
-    def observe(self, episodes: Episodes) -> Photos:
-        return self.studio.observe(episodes.shown, episodes.looks, episodes.states.steps)
-
-    def step(self, episodes: Episodes, actions: Array) -> tuple[Episodes, Outcome]:
-        def step(state: State, look: Look, action: Array) -> tuple[State, Outcome]:
-            slip = look.joint_error * look.gaussian(state.steps, 3, action.shape)
-            return self.task.step(state, action, slip)
-
-        after, outcome = jax.vmap(step)(episodes.states, episodes.looks, actions)
-        shown = choose(episodes.looks.delayed, episodes.states.pose, after.pose)
-        return episodes.replace(states=after, shown=shown), outcome
+    @property
+    def keys(self) -> Array:
+        return jax.random.wrap_key_data(self.key_data)
 
 
 class Step(struct.PyTreeNode):
     """One step of each episode. `rollout` stacks them with time first."""
 
     before: State
-    landmarks: Float[Array, "batch landmarks 2"]
-    kept: Any  # Whatever the way of acting wants to keep.
+    images: Photos  # Steadied.
+    landmarks: Float[Array, "batch landmarks 2"]  # In those images.
+    features: Float[Array, "batch features"]
+    choice: Int[Array, "batch joints"]
     outcome: Outcome
 
 
-Levels = Float[Array, "batch 1 levels"]
-# From frames, memory, the levels on offer and a cue: the actions, the next memory, and a keepsake.
-Act = Callable[[Photos, Memory, Levels, Any], tuple[Float[Array, "batch joints"], Memory, Any]]
-
-
 def rollout(
-    world: World, act: Act, episodes: Episodes, cues: Any, fresh: Episodes
-) -> tuple[Episodes, Step]:
-    """Run one step for each of the `cues`.
+    settings: A2CSettings, world: World, agent: Agent, playing: Playing
+) -> tuple[Playing, Step]:
+    """The agent explores. An episode that ends is replaced at once."""
+    length, states = settings.rollout_steps, playing.states
+    keys = jax.vmap(partial(jax.random.split, num=length + 3), out_axes=1)(playing.keys)
+    # XLA draws these far faster all at once than a step at a time.
+    shape = (length, agent.joints, len(world.task.settings.action_levels))
+    noise = jax.vmap(partial(jax.random.gumbel, shape=shape), out_axes=1)(keys[1])
+    fresh = jax.tree.map(
+        lambda leaf: leaf.reshape(length, -1, *leaf.shape[1:]),
+        jax.vmap(world.reset)(keys[3:].reshape(-1)),
+    )
+    if settings.restyle:
+        states = jax.vmap(world.restyled)(states, keys[2])
 
-    An episode that ends at some step is replaced by that step's `fresh` one. Both come from
-    outside because XLA draws them far faster all at once.
-    """
+    def step(now: tuple[WorldState, Memory], drawn: tuple[Array, WorldState]) -> tuple[Any, Step]:
+        (states, memory), (noise, replacement) = now, drawn
+        images, offsets = map(stored, agent.steadied(world.observe(states)))
+        marks = jax.vmap(landmarks)(states.shown, states.look) - offsets[:, None]
+        features, memory = agent(images, memory)
+        choice = jnp.argmax(agent.decide(features).logits + noise, -1)
+        actions = jnp.take_along_axis(world.task.levels(states.task)[:, 0], choice, -1)
+        after, outcome = jax.vmap(world.step)(states, actions)
+        following = choose(outcome.ended, (replacement, jnp.zeros_like(memory)), (after, memory))
+        return following, Step(states.task, images, marks, features, choice, outcome)
 
-    def step(episodes: Episodes, inputs: tuple[Any, Episodes]) -> tuple[Episodes, Step]:
-        cue, replacement = inputs
-        before, image = episodes.states, world.observe(episodes)
-        marks = jax.vmap(landmarks)(episodes.shown, episodes.looks)
-        action, memory, kept = act(image, episodes.memory, world.task.levels(before), cue)
-        episodes, outcome = world.step(episodes.replace(memory=memory), action)
-        following = choose(outcome.terminated | outcome.truncated, replacement, episodes)
-        return following, Step(before, marks, kept, outcome)
-
-    return jax.lax.scan(step, episodes, (cues, fresh))
+    last, steps = jax.lax.scan(step, (states, playing.memory), (noise, fresh))
+    return Playing(*last, jax.random.key_data(keys[0])), steps

@@ -8,9 +8,9 @@ from itertools import islice
 import cv2
 import numpy as np
 
+from envs_mjx.world import World
 from train.evaluate import moments
 from train.policy import Actor
-from train.rollout import World
 
 SPOTS_A_SIDE = 32
 SPOT_SHARE, WIPE_SHARE = 1 / 32, 1 / 6  # Of the frame's side: a spot's radius, and a wipe's window.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from envs_mjx.settings import STATIC
 from nets.settings import DiscriminatorSettings, GeneratorSettings
 
 
@@ -10,29 +11,29 @@ from nets.settings import DiscriminatorSettings, GeneratorSettings
 class A2CSettings:
     """Synchronous advantage actor-critic, with extra losses that use the true state."""
 
-    environments: int = 64
+    environments: int = field(default=64, metadata=STATIC)
     """Episodes that run side by side."""
-    rollout_steps: int = 2
+    rollout_steps: int = field(default=2, metadata=STATIC)
     """Steps of each in one rollout."""
-    restyle: bool = True
+    restyle: bool = field(default=True, metadata=STATIC)
     """Draw a new look for each rollout, and not only for each episode."""
-    updates_a_rollout: int = 2
+    updates_a_rollout: int = field(default=2, metadata=STATIC)
     """Gradient steps after each rollout."""
-    replay_steps: int = 32_768
+    replay_steps: int = field(default=32_768, metadata=STATIC)
     """Recent steps that are kept for the extra losses. Their frames take at most 2 GB."""
     newest_share: float = 0.15
     """Share of each batch that is from the newest rollout, and so counts for A2C's own terms."""
     learning_rate: float = 3e-3
     """Peak learning rate."""
-    schedule: Literal["falling", "constant"] = "falling"
+    schedule: Literal["falling", "constant"] = field(default="falling", metadata=STATIC)
     """Whether it falls to zero by the last step."""
-    optimizer: Literal["adam", "rmsprop"] = "adam"
+    optimizer: Literal["adam", "rmsprop"] = field(default="adam", metadata=STATIC)
     """Both keep a mean of squared gradients that decays by 0.99."""
     reward_scale: float = 1.0
     """Factor on every reward, to bring values to about 1."""
-    normalize_advantages: bool = True
+    normalize_advantages: bool = field(default=True, metadata=STATIC)
     """Give each batch's advantages mean 0 and standard deviation 1."""
-    sum_steps: bool = False
+    sum_steps: bool = field(default=False, metadata=STATIC)
     """Sum the loss over a rollout's steps, as published, where ours takes the mean."""
     discount: float = 0.9
     """Discount of future reward."""

@@ -57,31 +57,34 @@ MODELS = {
     ),
     "uniform-colour": Model(
         {"target_colours": UNIFORM},
+        4,
         benched={"target-colour": (98.4, 98.7, 99.7, 94.3, 99.5, 99.1, 99.2, 99.3)},
     ),
     "shape": Model(SHAPES, benched={"shape": (99.9, 100, 100, 99.7)}),
     "size": Model(SIZES, benched={"size": (77.4, 97.7, 100, 99.8, 100, 100, 99.9, 99.7)}),
     "listed-backgrounds": Model(
         {"background_colours": GROUNDS},
+        3,
         benched={"background-colour": (96.6, 96.7, 96.6, 97.2, 96.0, 48.0, 36.6, 0.0)},
     ),
     "uniform-background": Model(
         {"background_colours": UNIFORM},
-        1.5,
+        3,
         benched={"background-colour": (68.5, 78.7, 60.3, 76.4, 78.8, 41.7, 32.6, 68.7)},
     ),
     "listed-grounds": Model(
         {"ground_colours": GROUNDS},
+        2,
         benched={"ground-colour": (100, 99.1, 99.8, 100, 100, 18.8, 10.4, 55.6)},
     ),
     "uniform-ground": Model(
         {"ground_colours": UNIFORM},
-        1.5,
+        4,
         benched={"ground-colour": (99.6, 99.8, 99.5, 47.4, 99.2, 98.8, 97.0, 99.1)},
     ),
     "camera-and-colour": Model(
         CAMERA | COLOURS,
-        1.5,
+        2,
         trained=90.0,
         fixed={
             "black": ({"target_colours": ("black",)}, 77.6),

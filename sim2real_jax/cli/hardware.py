@@ -12,10 +12,10 @@ import sim2real_jax as api
 from deploy.drivers.abb_protocol import DEFAULT_PORT as RAPID_PORT
 from deploy.drivers.practice_camera import DEFAULT_PORT as CAMERA_PORT
 from deploy.errors import Sim2RealError
+from deploy.files import write_whole
 from deploy.interfaces import Camera, Robot
 from deploy.safety_settings import Safety
 from sim2real_jax.cli.common import Out, RobotName, in_words
-from sim2real_jax.run_folder import write_whole
 
 NOT_ARRIVED = 3
 

@@ -9,6 +9,7 @@ import tyro
 from tyro.conf import Positional
 
 import sim2real_jax as api
+from sim2real_jax import hosts
 from sim2real_jax.cli.common import CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
 from train.settings import CameraGuess
@@ -92,6 +93,8 @@ def train(
 
 
 def _report(result: "Result") -> None:
+    if not hosts.leads():
+        return
     print(f"In simulation: {in_words(result.evaluation)}")
     if result.policy is not None:
         print(f"Policy: {result.policy}")

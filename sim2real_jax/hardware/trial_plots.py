@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sim2real_jax.heat_maps import table_map
+from sim2real_jax.pictures import save_figure
 from train.scores import Trial
 
 SUCCESS_DISTANCE, MOST_PATHS = 0.10, 12
@@ -15,12 +16,9 @@ VIEWS = {"From above": (0, 1), "Along x": (1, 2), "Along y": (0, 2)}
 def plot_trials(folder: Path, trials: list[Trial]) -> None:
     spots = np.array([trial.goal[:2] for trial in trials])
     won = np.array([trial.distances[-1] <= SUCCESS_DISTANCE for trial in trials])
-    table_map(spots, won, "Trials that ended within 10 cm").savefig(
-        folder / "heat_map.png", dpi=130
-    )
-    _trajectories(trials[:: -(-len(trials) // MOST_PATHS)]).savefig(
-        folder / "trajectories.png", dpi=130
-    )
+    save_figure(folder / "heat_map.png", table_map(spots, won, "Trials that ended within 10 cm"))
+    paths = _trajectories(trials[:: -(-len(trials) // MOST_PATHS)])
+    save_figure(folder / "trajectories.png", paths)
 
 
 def _trajectories(trials: list[Trial]) -> Figure:

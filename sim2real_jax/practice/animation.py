@@ -8,9 +8,9 @@ from jaxtyping import Array
 
 from envs_mjx.props import Prop
 from envs_mjx.render_props import with_prop
+from envs_mjx.world import World
 from sim2real_jax.pictures import captioned, save_gif, zoomed
 from train.pairs import draw
-from train.rollout import World
 
 PANEL, FRAME_MS = 256, 110
 TITLES = ("simulated", "translated", "cell")

@@ -39,11 +39,12 @@ def demo(
     settings.check()
     check_exportable(settings)
     check_range("episodes", episodes)
-    refuse_if_used(out)
-    with stage("Photographing the practice cell"):
-        colour = settings.randomization.usual_colour
-        cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
-        capture = cell.photograph(out / "capture")
+    colour, capture = settings.randomization.usual_colour, out / "capture"
+    cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
+    if not (out / "run" / "run.json").exists():
+        refuse_if_used(out)
+        with stage("Photographing the practice cell"):
+            cell.photograph(capture)
     transfer(capture, robot=robot, out=out / "run", settings=replace(settings, export=True))
     run = RunFolder.open(out / "run")
 

@@ -16,7 +16,7 @@ from envs_mjx.reach import Reach
 from envs_mjx.robots import built_in_models
 from envs_mjx.scene import plain_scene, published_camera
 from envs_mjx.settings import Randomization, TaskSettings
-from train.rollout import World
+from envs_mjx.world import World
 
 KEYS = jax.random.split(jax.random.key(0), 128)
 TRACES = []
@@ -38,9 +38,9 @@ TEXTURE = cv2.GaussianBlur(np.random.default_rng(0).random((64, 64, 3), np.float
 @jax.jit
 def _see(world):
     TRACES.append(1)
-    first = world.start(KEYS, 0)
-    second, _ = world.step(first, jnp.full((len(KEYS), 6), 0.5))
-    return world.observe(first), jax.vmap(landmarks)(first.shown, first.looks), first, second
+    first = jax.vmap(world.reset)(KEYS)
+    second, _ = jax.vmap(world.step)(first, jnp.full((len(KEYS), 6), 0.5))
+    return world.observe(first), jax.vmap(landmarks)(first.shown, first.look), first, second
 
 
 @pytest.fixture(scope="module")
@@ -60,35 +60,35 @@ def see():
 
 def test_with_no_ranges_only_the_target_is_added_after_translation(see):
     images, _, first, _ = see(absent_share=0.5)
-    present = first.states.present
+    present = first.task.present
     np.testing.assert_allclose(images[~present], 0.5, atol=0.003)
     assert np.median((images[..., 0] - images[..., 1]).max((1, 2))[present]) > 0.6
 
 
 @pytest.mark.parametrize("ranges", [{}, {"knock_degrees": 5, "camera_turn": (-20, 20)}])
 def test_the_target_is_drawn_at_its_landmark(see, ranges):
-    images, marks, _, _ = see(knock_distance=0.08, target_shapes=("ellipsoid",), **ranges)
+    # So small that its foot is where its middle is.
+    small = {"target_shapes": ("ellipsoid",), "target_scale": (0.25, 0.25)}
+    images, marks, _, _ = see(knock_distance=0.08, **small, **ranges)
     redness = images[..., 0] - images[..., 1]
     middles = np.einsum("nyx,ayx->na", redness, np.indices((64, 64))[::-1])
     misses = np.linalg.norm(middles / redness.sum((1, 2))[:, None] - marks[:, 0], axis=-1)
-    assert np.quantile(misses, 0.9) < 0.25
+    assert np.quantile(misses, 0.9) < 0.4
 
 
 def test_a_knock_is_opencvs_warp_and_stays_within_its_angle(see):
     images, _, first, _ = see(TEXTURE, absent_share=1.0, knock_degrees=3)
     flags, shifts = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, []
-    for image, knock in zip(images, first.looks.sensor.knock, strict=True):
+    for image, knock in zip(images, first.look.sensor.knock, strict=True):
         warped = cv2.warpPerspective(TEXTURE, knock, (64, 64), None, flags, cv2.BORDER_REFLECT_101)
         np.testing.assert_allclose(image, warped, atol=0.01)
         shifts.append(cv2.perspectiveTransform(np.full((1, 1, 2), 31.5), knock) - 31.5)
-    degrees = np.degrees(
-        np.arctan(np.linalg.norm(shifts, axis=-1) / first.looks.camera.focal[0, 0])
-    )
+    degrees = np.degrees(np.arctan(np.linalg.norm(shifts, axis=-1) / first.look.camera.focal[0, 0]))
     assert degrees.min() < 0.01 and 2.7 < degrees.max() < 3.001
 
 
 def test_the_camera_goes_around_the_base_and_keeps_facing_it(see):
-    camera = see(camera_turn=(-20, 20), camera_rise=(0, 10))[2].looks.camera
+    camera = see(camera_turn=(-20, 20), camera_rise=(0, 10))[2].look.camera
     x, y, z = camera.position.T
     for angles, ends in ((np.arctan2(y, x), [-20, 20]), (np.arcsin(z / 2), [30, 40])):
         np.testing.assert_allclose(np.degrees([angles.min(), angles.max()]), ends, atol=1)
@@ -115,12 +115,12 @@ def test_noise_exposure_and_blur_have_their_sizes(see):
     line[:, 30] = 1
     images, _, first, _ = see(line, absent_share=1.0, blur=0.6)
     variances = images[:, 9, :, 0] @ (np.arange(64) - 30) ** 2
-    np.testing.assert_allclose(variances, first.looks.sensor.blur**2, atol=0.005)
+    np.testing.assert_allclose(variances, first.look.sensor.blur**2, atol=0.005)
     assert variances.max() == pytest.approx(0.36, abs=0.01)
 
 
 def test_default_targets_are_3_to_9_cm_of_every_shape_and_stand_out(see):
-    target = see(base=Randomization())[2].looks.target
+    target = see(base=Randomization())[2].look.target
     sizes = 2 * target.box.half_size
     np.testing.assert_allclose([sizes.min(), sizes.max()], [0.03, 0.09], atol=0.001)
     assert set(target.shape) == {0, 1, 2, 3} and set(target.colour.argmax(-1)) == {0, 1, 2}
@@ -129,7 +129,7 @@ def test_default_targets_are_3_to_9_cm_of_every_shape_and_stand_out(see):
 
 @pytest.mark.parametrize("colour", ["uniform", "blue"])
 def test_no_distractor_could_be_the_target(see, colour):
-    looks = see(base=Randomization(), target_colours=(colour,), distractors=1)[2].looks
+    looks = see(base=Randomization(), target_colours=(colour,), distractors=1)[2].look
     large, small = looks.distractors
     assert large.opacity.mean() > 0.8 and 2 * large.box.half_size.max(-1).min() > 0.14
     (x, y, _), shown = small.box.centre.T, small.opacity > 0
@@ -141,9 +141,9 @@ def test_no_distractor_could_be_the_target(see, colour):
 def test_a_delayed_camera_shows_the_last_pose_and_joints_miss_by_their_error(see):
     _, _, first, second = see(delay_share=0.5, joint_error=0.5)
     delayed, before, after = (
-        first.looks.delayed,
-        first.states.pose.joints,
-        second.states.pose.joints,
+        first.look.delayed,
+        first.task.pose.joints,
+        second.task.pose.joints,
     )
     assert 0.35 < delayed.mean() < 0.65
     np.testing.assert_array_equal(second.shown.joints, np.where(delayed[:, None], before, after))

@@ -78,7 +78,7 @@ def test_a_task_that_no_real_arm_can_follow_gets_no_policy_file(capture, tmp_pat
     assert not (tmp_path / "a").exists()
     task = s2r.preset("m6").task if "m6" in flags else s2r.TaskSettings(control="torque")
     run = RunFolder(tmp_path / "run", "irb120", "", None)
-    run.claim()
+    run.write_identity()
     run.write("agent", {"settings": asdict(s2r.Settings(task=task))})
     assert reason in refusal("export", run.path) and not run.policy.exists()
 
@@ -101,7 +101,9 @@ def test_a_run_is_never_overwritten(demo, capture):
     run = demo.policy.parent
     before, own_capture = contents(run), run.parent / "capture"
     where = ("--robot", "irb120", "--out", run)
-    assert "already holds a trained policy" in refusal("transfer", own_capture, *where)
+    assert "steps 55000, not 250000" in refusal(
+        "transfer", own_capture, *where, "--sicgan.updates", 250
+    )
     assert "sicgan.updates 250, not 800" in refusal("fit", own_capture, *where)
     assert "another capture" in refusal("calibrate", capture, *where)
     assert "exists" in refusal("export", run)

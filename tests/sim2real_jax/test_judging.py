@@ -66,17 +66,17 @@ def test_the_policy_looks_at_the_target_and_not_at_the_bare_room(demo):
 
 
 @pytest.mark.parametrize(("play_off", "kept"), [(0.8, "early"), (0.61, "last")])
-def test_an_earlier_checkpoint_is_kept_only_if_it_wins_the_play_off(tmp_path, play_off, kept):
+def test_an_earlier_checkpoint_is_kept_only_if_it_wins_the_play_off(play_off, kept):
     def score(agent, episodes, seed):
-        share = {"first": 0.1, "early": 0.9 if episodes == EPISODES else play_off, "last": 0.6}[
-            agent
-        ]
-        shares = dict.fromkeys(["stopped_5cm", "reached_5cm", "reached_10cm"], share)
-        return SimpleNamespace(within_5cm=SimpleNamespace(mean_return=0), **shares)
+        early = 0.9 if episodes == EPISODES else play_off
+        share = {"first": 0.1, "early": early, "last": 0.6}[agent]
+        names = ["stopped_5cm", "reached_5cm", "reached_10cm", "median_error_cm"]
+        returns = SimpleNamespace(mean_return=0)
+        return SimpleNamespace(within_5cm=returns, **dict.fromkeys(names, share))
 
-    interim = Interim(None, tmp_path / "curve.csv")
+    interim = Interim(None)
     interim._score = score
-    tried = [interim.add(agent, steps) for steps, agent in enumerate(["first", "early", "last"])]
-    assert interim.best(tried[-1]).agent == kept
-    curve = read_table(tmp_path / "curve.csv", ["stopped_5cm"])
-    assert [row.number("stopped_5cm") for row in curve] == [0.1, 0.9, 0.6]
+    interim.add("first", 0)
+    interim.add("early", 1)
+    assert interim.kept("last", 2, 1000)[0] == kept
+    assert [row["stopped_5cm"] for row in interim.rows] == [0.1, 0.9, 0.6]

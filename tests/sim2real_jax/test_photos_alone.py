@@ -10,9 +10,14 @@ import pytest
 import sim2real_jax as s2r
 from deploy.arm_model import ArmModel
 from deploy.capture import open_capture
-from sim2real_jax.cell_stage import begin_in_cell
+from sim2real_jax.cell_stage import in_cell
 
 MODEL = ArmModel(s2r.built_in_models()["irb120"])
+
+
+def begin_in_cell(*given):
+    with in_cell(*given) as found:
+        return found
 
 
 @pytest.mark.slow

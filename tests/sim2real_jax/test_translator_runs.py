@@ -13,7 +13,7 @@ import pytest
 import sim2real_jax as s2r
 from deploy.capture import read_photo, write_photo
 from deploy.optics import policy_image
-from sim2real_jax import fitting
+from sim2real_jax import fitting, unfinished
 from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.cli import run_command
 from sim2real_jax.run_folder import RunFolder
@@ -65,14 +65,14 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(run, clean_capture, tmp_
             raise KeyboardInterrupt
         add(progress, losses)
 
-    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 0)
-    monkeypatch.setattr(fitting, "SAVING_SHARE", 0.9)
+    monkeypatch.setattr(unfinished, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(unfinished, "SAVING_SHARE", 0.9)
     monkeypatch.setattr(fitting.Progress, "add", interrupted)
     with pytest.raises(KeyboardInterrupt):
         s2r.fit(clean_capture, **where, settings=SETTINGS)
     with pytest.raises(s2r.Sim2RealError, match="seed 0, not 1"):
         s2r.fit(clean_capture, **where, settings=replace(SETTINGS, seed=1))
-    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 1000)
+    monkeypatch.setattr(unfinished, "SAVE_EVERY_S", 1000)
     s2r.fit(clean_capture, **where, settings=SETTINGS)
 
     assert seen[70] > 0 and not (tmp_path / "unfinished").exists()

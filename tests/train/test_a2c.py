@@ -14,12 +14,13 @@ from envs_mjx.reach import Outcome, Reach
 from envs_mjx.robots import built_in_models
 from envs_mjx.scene import plain_scene, published_camera
 from envs_mjx.settings import TaskSettings
+from envs_mjx.world import World
 from nets.agent import Decision
 from sim2real_jax import preset
-from train.a2c import learn
 from train.a2c_loss import Targets, advantages, measure_losses, spread_over_levels, total_loss
-from train.rollout import World
+from train.devices import mesh_for
 from train.settings import A2CSettings
+from train.trainer import Recipe, Trainer
 
 LEVELS = jnp.array(TaskSettings().action_levels)
 NUMBERS = st.floats(-5, 5, width=32)
@@ -89,8 +90,14 @@ def test_the_published_recipe_learns_the_value_of_endless_reward_despite_time_ou
     world = World(Reach(arm, always_paid), Studio(scene, Ranges.of(paper.randomization)))
     network = replace(paper.agent, dense_width=16, memory_width=16)
     settings = replace(paper.a2c, rollout_steps=4, discount=0.5, learning_rate=1e-3)
-    history = [jax.device_get(update) for update in learn(world, network, settings, 400, seed=0)]
-    assert np.mean([metrics.timed_out for _, metrics in history]) == pytest.approx(1 / 3, abs=0.01)
+    trainer = Trainer(world, Recipe.of(world, network, settings, 12_800, seed=0), mesh_for(8))
+    training, history = trainer.start(), []
+    for done in range(400):
+        training, figures = trainer.step(training, done)
+        history.append(jax.device_get((training.learner.agent, figures)))
+    assert np.mean([metrics["truncated"] for _, metrics in history]) == pytest.approx(
+        1 / 3, abs=0.01
+    )
     # RMSprop's first step is the rate over the root of 1 - 0.99, whatever the gradient's size.
     assert history[0][0].critic.bias[0] == pytest.approx(1e-3 / 0.1, rel=1e-3)
 

@@ -1,0 +1,69 @@
+"""What turns a frame into features: the published convolutions with our finder, or a user's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, UInt8
+
+from nets.finder import Finder, Sightings, standing_out
+from nets.patches import HalvingConv, OverlappingConv, to_patches
+from nets.settings import AgentSettings
+
+Images = UInt8[Array, "batch height width 3"]
+Seen = tuple[Float[Array, "batch outputs"], Sightings | None]
+
+STRIDE = 4
+
+
+class Convolutions(nnx.Module):
+    def __init__(
+        self,
+        settings: AgentSettings,
+        image_size: int,
+        landmarks: int,
+        init: Callable[..., nnx.Initializer],
+        rngs: nnx.Rngs,
+    ) -> None:
+        first, second, dense = settings.first_filters, settings.second_filters, settings.dense_width
+        side, width = image_size // STRIDE - 1, settings.finder_width
+        self.first = OverlappingConv(3 + settings.normalize, first, STRIDE, init(), rngs=rngs)
+        self.second = HalvingConv(first, second, init(), rngs=rngs)
+        flat = ((side - 5) // 2 + 1) ** 2 * second
+        self.dense = nnx.Linear(flat, dense, kernel_init=init(), rngs=rngs)
+        self.norm = nnx.LayerNorm(dense, rngs=rngs) if settings.normalize else None
+        sizes = {"side": side, "stride": STRIDE, "landmarks": landmarks}
+        self.finder = Finder(first, width, dense, **sizes, rngs=rngs) if width else None
+        self.from_landmarks = (
+            nnx.Linear(self.finder.outputs, dense, kernel_init=init(2.0), rngs=rngs)
+            if self.finder
+            else None
+        )
+        self.outputs = 2 * dense if width else dense
+
+    def __call__(self, images: Images) -> Seen:
+        if self.norm is None:
+            patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
+        else:
+            patches = standing_out(images, STRIDE)
+        maps = nnx.relu(self.first(patches))
+        seen = self.dense(nnx.relu(self.second(maps)).reshape(-1, self.dense.in_features))
+        seen = nnx.relu(seen if self.norm is None else self.norm(seen))
+        if self.finder is None or self.from_landmarks is None:
+            return seen, None
+        landmarks, found = self.finder(maps, seen)
+        return jnp.concatenate([seen, nnx.relu(self.from_landmarks(landmarks))], -1), found
+
+
+class OwnEncoder(nnx.Module):
+    """`module` takes frames from 0 to 1, and gives a row of features for each."""
+
+    def __init__(self, module: Any, image_size: int) -> None:
+        self.module = module
+        frame = jax.ShapeDtypeStruct((1, image_size, image_size, 3), jnp.float32)
+        self.outputs = jax.eval_shape(lambda module, x: module(x), module, frame).shape[-1]
+
+    def __call__(self, images: Images) -> Seen:
+        return self.module(images.astype(jnp.float32) / 255), None

@@ -1,0 +1,51 @@
+"""`--preset` and `--config`, which choose the defaults that the other flags then change."""
+
+import argparse
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from sim2real_jax.presets import PRESETS, preset
+from sim2real_jax.settings_file import load_settings
+
+FLAGS = {
+    "preset": Annotated[
+        str | None,
+        tyro.conf.arg(metavar="|".join(PRESETS), help="The settings that the rest change."),
+    ],
+    "config": Annotated[
+        Path | None,
+        tyro.conf.arg(metavar="FILE", help="A TOML file of settings. Flags override it."),
+    ],
+}
+
+
+def with_base_settings(verb: Callable[..., None], arguments: list[str]) -> Callable[..., None]:
+    signature = inspect.signature(verb)
+    if "settings" not in signature.parameters:
+        return verb
+    parser = argparse.ArgumentParser("sim2real", add_help=False, allow_abbrev=False)
+    for name in FLAGS:
+        parser.add_argument(f"--{name}", nargs="?")
+    given = parser.parse_known_args(arguments)[0]
+    if given.config is None:
+        base = preset(given.preset or "default")
+    else:
+        base = load_settings(given.config, preset=given.preset)
+
+    def run(*positional: Any, preset: str, config: Path, **named: Any) -> None:
+        verb(*positional, **named)
+
+    *others, settings = signature.parameters.values()
+    flags = [
+        inspect.Parameter(name, settings.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in FLAGS.items()
+    ]
+    parameters = [*others, *flags, settings.replace(default=base, kind=settings.KEYWORD_ONLY)]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__doc__ = verb.__doc__
+    run.__annotations__ = verb.__annotations__ | FLAGS
+    return run

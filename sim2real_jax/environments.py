@@ -1,0 +1,39 @@
+"""Our environment for a user's own learner."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from deploy.errors import Sim2RealError
+from envs_mjx.world import World
+from sim2real_jax.preparing import with_keep_out
+from sim2real_jax.robots import robot_model
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import run_world
+from sim2real_jax.settings import Settings, without_own_code
+
+
+def environment(
+    robot: str | None = None, *, run: Path | str | None = None, settings: Settings | None = None
+) -> World:
+    """On plain frames for a robot, or for a run's cell with its camera and translator.
+
+    The settings that count are `task`, `randomization`, `image_size`, `shadows` and `translate`.
+    A run's own are used unless some are given.
+    """
+    if run is None:
+        robot = robot or "irb120"
+        folder, used = RunFolder(Path(), robot, robot_model(robot), None), Settings()
+    else:
+        folder = RunFolder.open(Path(run))
+        if robot not in (None, folder.robot):
+            raise Sim2RealError(f"{run} is a run of the {folder.robot}. Leave out the robot.")
+        stage = next(filter(folder.has, ("agent", "plan", "translator")), None)
+        used = Settings() if stage is None else without_own_code(folder.settings(stage))
+    settings = settings or used
+    settings.check()
+    if folder.capture_digest and settings.translate and not folder.has("translator"):
+        raise Sim2RealError(
+            f"{run} has no translator yet. Run `sim2real fit`, or do not translate."
+        )
+    distil = replace(used.distil, when="always" if run and folder.has("distilled") else "never")
+    return run_world(folder, replace(with_keep_out(settings, folder.robot, None), distil=distil))

@@ -1,0 +1,55 @@
+"""A run's policy file: its network, with the limits and the camera that it was trained for."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deploy.policy_file import PolicyInfo
+from envs_mjx.colours import rgb
+from sim2real_jax.agent_stage import load_actor
+from sim2real_jax.frozen import world_record
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import run_camera, run_generator
+from train.export import export_policy
+
+
+def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
+    settings = run.settings("agent")
+    if encoder is not None:
+        settings = replace(settings, agent=replace(settings.agent, encoder=encoder))
+    world, actor = load_actor(run, settings)
+    arm, task, ranges, camera = (
+        world.task.arm,
+        settings.task,
+        settings.randomization,
+        run_camera(run),
+    )
+    shift_degrees = np.degrees(ranges.knock_distance / np.linalg.norm(camera.position))
+    seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
+    if run.capture_digest is not None:
+        with run.record("calibration") as record:
+            seen = {name: record[name] for name in seen}
+    info = PolicyInfo(
+        robot=run.robot,
+        mjcf=run.mjcf,
+        joint_low=arm.low.tolist(),
+        joint_high=arm.high.tolist(),
+        largest_step=arm.largest_step.tolist(),
+        margin=task.margin,
+        goal_height=task.goal_height,
+        horizon=task.horizon,
+        start_spread=task.start_spread,
+        target_size=task.target_size,
+        target_colour=list(rgb(ranges.usual_colour)),
+        keep_out=list(task.keep_out),
+        camera=camera,
+        camera_slack_degrees=float(ranges.knock_degrees + shift_degrees),
+        **seen,
+    )
+    scene = world.studio.scene
+    to_plain, side = None, scene.camera.width
+    if settings.real_to_sim:
+        to_plain, side = run_generator(run, "translator_back")
+    metadata = info.to_metadata() | world_record(run, settings, scene)
+    return export_policy(world, actor, metadata, to_plain, side)

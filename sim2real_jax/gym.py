@@ -1,0 +1,144 @@
+"""Gymnasium adapters. Importing this registers `sim2real/Reach-v0`."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from deploy.errors import Sim2RealError
+from envs_mjx.arrays import choose
+from envs_mjx.world import World, WorldState
+from sim2real_jax.environments import environment
+from sim2real_jax.settings import Settings, check_range
+from train.devices import SPLIT, WHOLE, mesh_for, place, spread
+
+NAME = "sim2real/Reach-v0"
+METADATA = {"render_modes": ["rgb_array"], "render_fps": 4}
+
+Info = dict[str, Any]
+
+
+def register_environments() -> None:
+    if NAME not in gymnasium.registry:
+        gymnasium.register(
+            NAME, f"{__name__}:ReachEnv", vector_entry_point=f"{__name__}:ReachVectorEnv"
+        )
+
+
+class ReachVectorEnv(VectorEnv):
+    """One compiled program for all. An episode that has ended starts anew at the next step."""
+
+    metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        robot: str | None = None,
+        run: Path | str | None = None,
+        settings: Settings | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        check_range("environments", num_envs)
+        world, self._mesh = environment(robot, run=run, settings=settings), mesh_for(num_envs)
+        self.num_envs, self.render_mode, side = num_envs, render_mode, world.image_size
+        self.single_observation_space = Box(0, 255, (side, side, 3), np.uint8)
+        self.single_action_space = Box(-1.0, 1.0, (world.joint_count,), np.float32)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._world = place(world, self._mesh, WHOLE)
+        self._shape = (num_envs, world.joint_count)
+        self._start, self._advance = _compiled(self._mesh)
+        self._states: WorldState | None = None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        if self._states is None:
+            self._states = self._start(self._world, np.zeros((self.num_envs, 2), np.uint32))
+        self._ended = np.ones(self.num_envs, bool)
+        frames, *_, info = self.step(np.zeros(self._shape))
+        return frames, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        if self._states is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        actions = np.asarray(actions, np.float32)
+        if actions.shape != self._shape or not np.isfinite(actions).all():
+            raise Sim2RealError(f"Give each environment {self._shape[1]} finite actions, -1 to 1.")
+        keys = self.np_random.integers(2**32, size=(self.num_envs, 2), dtype=np.uint32)
+        self._states, seen = self._advance(self._world, self._states, actions, self._ended, keys)
+        self._frames, outcome, info = jax.tree.map(np.array, seen)
+        self._ended = outcome.ended
+        masks = {f"_{name}": np.ones(self.num_envs, bool) for name in info}
+        return self._frames, outcome.reward, outcome.terminated, outcome.truncated, info | masks
+
+    def render(self) -> tuple[Any, ...] | None:
+        return None if self.render_mode is None else tuple(self._frames.copy())
+
+
+class ReachEnv(gymnasium.Env):
+    """It takes the arguments of `environment`."""
+
+    metadata = METADATA
+
+    def __init__(self, render_mode: str | None = None, **where: Any) -> None:
+        self._one = ReachVectorEnv(1, render_mode=render_mode, **where)
+        self.render_mode = render_mode
+        self.observation_space = self._one.single_observation_space
+        self.action_space = self._one.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        self._one.np_random = self.np_random
+        frames, info = self._one.reset()
+        return frames[0], _first(info)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        frames, reward, terminated, truncated, info = self._one.step([action])
+        return frames[0], reward.item(), terminated.item(), truncated.item(), _first(info)
+
+    def render(self) -> Any:
+        frames = self._one.render()
+        return frames and frames[0]
+
+
+def _first(info: Info) -> Info:
+    return {name: values[0] for name, values in info.items() if not name.startswith("_")}
+
+
+@cache
+def _compiled(mesh: Mesh) -> tuple[Any, Any]:
+    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT)
+    return start, spread(_advance, mesh, (WHOLE, *[SPLIT] * 4), SPLIT)
+
+
+def _start(world: World, keys: Array) -> WorldState:
+    return jax.vmap(world.reset)(jax.random.wrap_key_data(keys))
+
+
+def _advance(
+    world: World, states: WorldState, actions: Array, ended: Array, keys: Array
+) -> tuple[WorldState, Any]:
+    after, outcome = jax.vmap(world.step)(states, actions)
+    nothing = jax.tree.map(jax.numpy.zeros_like, outcome)
+    states, outcome = choose(ended, (_start(world, keys), nothing), (after, outcome))
+    task = states.task
+    info = {
+        "distance": task.distance,
+        "is_success": world.task.at_goal(task),
+        "refused": outcome.refused,
+        "joints": task.pose.joints,
+        "tool": task.pose.tool,
+        "goal": task.goal,
+    }
+    return states, (world.observe(states), outcome, info)
+
+
+register_environments()

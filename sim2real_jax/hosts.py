@@ -1,0 +1,99 @@
+"""Several processes as one job, through `jax.distributed`. A lone process never starts JAX here.
+
+The first process leads: it alone writes a run's folder, which all of them must be able to read.
+"""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deploy.errors import Sim2RealError
+
+ADDRESS, COUNT, INDEX = "JAX_COORDINATOR_ADDRESS", "SIM2REAL_PROCESSES", "SIM2REAL_PROCESS"
+HEARTBEAT_S, SHUTDOWN_S, LONGEST_WAIT_MS = 30, 60, 20 * 24 * 3600 * 1000
+PEER_WORDS = ("gloo", "nccl", "coordination", "barrier")
+PEER_LOST = "Another process of this job has ended. Start them all again: the run resumes."
+
+_meetings = itertools.count()
+
+
+def are_many() -> bool:
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
+def index() -> int:
+    return sys.modules["jax"].process_index() if are_many() else 0
+
+
+def count() -> int:
+    return sys.modules["jax"].process_count() if are_many() else 1
+
+
+def leads() -> bool:
+    return index() == 0
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Join the job that the environment names, if any. Its processes leave the block together."""
+    if not are_many() and (place := _named_place()) is not None:
+        _join(place)
+    try:
+        yield
+        meet()
+    except (RuntimeError, ValueError) as error:
+        if are_many() and any(word in str(error).lower() for word in PEER_WORDS):
+            raise Sim2RealError(PEER_LOST) from None
+        raise
+
+
+def meet() -> None:
+    """Wait for every process, for as long as they all live."""
+    if are_many():
+        from orbax.checkpoint.multihost import get_barrier_sync_fn
+
+        get_barrier_sync_fn()(key=f"sim2real-{next(_meetings)}", timeout_ms=LONGEST_WAIT_MS)
+
+
+def as_leader_says(flag: bool) -> bool:
+    if not are_many():
+        return flag
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    return bool(broadcast_one_to_all(flag))
+
+
+def _named_place() -> dict[str, int] | None:
+    """Empty under `srun`, where JAX reads it from SLURM."""
+    given = os.environ
+    if COUNT not in given and INDEX not in given:
+        return {} if given.get("SLURM_STEP_NUM_TASKS", "1") != "1" else None
+    try:
+        total, own, _ = int(given[COUNT]), int(given[INDEX]), int(given[ADDRESS].rsplit(":")[-1])
+    except (KeyError, ValueError):
+        total = own = 0
+    if not 0 <= own < total:
+        raise Sim2RealError(
+            f"Set {ADDRESS} to the first process's HOST:PORT, {COUNT} to their number, and "
+            f"{INDEX} to this one's, from 0."
+        )
+    return {"num_processes": total, "process_id": own}
+
+
+def _join(place: dict[str, int]) -> None:
+    import jax
+
+    from train.devices import use_every_core
+
+    use_every_core()
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    try:
+        jax.distributed.initialize(
+            **place,  # type: ignore[arg-type]
+            heartbeat_timeout_seconds=HEARTBEAT_S,
+            shutdown_timeout_seconds=SHUTDOWN_S,
+        )
+    except RuntimeError as error:
+        raise Sim2RealError(f"Cannot join the other processes: {error}") from None

@@ -1,0 +1,158 @@
+"""All that comes before an agent's training: the run's folder, its plan, camera and translator."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from deploy.arm_model import ArmModel
+from deploy.capture_notes import CaptureNotes
+from deploy.errors import Sim2RealError
+from deploy.safety_settings import merged
+from sim2real_jax import hosts
+from sim2real_jax.cell_stage import Cell, in_cell
+from sim2real_jax.progress import quiet, say
+from sim2real_jax.resources import TooLittleMemory
+from sim2real_jax.robots import robot_model
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.settings import Settings, first_difference, to_json
+
+TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
+TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
+FREE_TO_CHANGE = ("check_translator", "export")  # They alter nothing that is learnt.
+
+
+@contextmanager
+def prepared(
+    robot: str, out: Path, capture: Path | None, settings: Settings, sweep: Any = None
+) -> Iterator[tuple[RunFolder, Settings]]:
+    """The run, held, and the settings as they suit it. Other processes wait for the leader."""
+    settings.check()
+    settings = with_keep_out(settings, robot, capture)
+    if capture is None and settings.real_to_sim:
+        raise Sim2RealError("real_to_sim needs photos of the cell. Give --capture.")
+    with hosts.together(), ExitStack() as stack:
+        settings, own = _with_own_code(settings, robot)
+        if not hosts.leads():
+            stack.enter_context(quiet(sweep is None))
+            hosts.meet()
+        if capture is None:
+            run, cell = RunFolder(out, robot, robot_model(robot), None), None
+            stack.enter_context(run.claimed())
+        else:
+            run, cell = stack.enter_context(in_cell(capture, robot, out, settings))
+            settings = cell.suited(settings)
+        translated = cell is not None and settings.translate
+        if translated:
+            _refuse_other_translator(run, settings)
+        _hold_to_plan(run, settings, own, sweep)
+        try:
+            if cell is not None and translated:
+                settings = ensure_translator(run, cell, settings)
+            if hosts.leads():
+                hosts.meet()
+            yield run, settings
+        except TooLittleMemory:
+            if hosts.leads() and not any(run.path.glob("**/agent.json")):
+                (run.path / "plan.json").unlink()  # So that a smaller one can take its place.
+            raise
+
+
+def with_keep_out(settings: Settings, robot: str, capture: Path | None) -> Settings:
+    """Training keeps out of the boxes that the capture was taken with, too."""
+    noted = () if capture is None else CaptureNotes.read(capture).keep_out
+    boxes = merged(noted, settings.task.keep_out)
+    model = ArmModel(robot_model(robot), settings.task.margin, boxes)
+    if refusal := model.refusal(model.home, model.home):
+        raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
+    return replace(settings, task=replace(settings.task, keep_out=boxes))
+
+
+def _with_own_code(settings: Settings, robot: str) -> tuple[Settings, dict[str, str]]:
+    if settings.task.reward is None and settings.agent.encoder is None:
+        return settings, {}
+    from sim2real_jax import own_code
+
+    if settings.task.reward is not None:
+        settings = own_code.learning_from_reward(settings)
+    return settings, own_code.fingerprints(settings, robot_model(robot))
+
+
+def _hold_to_plan(run: RunFolder, settings: Settings, own: dict[str, str], sweep: Any) -> None:
+    if not run.has("plan"):
+        run.write("plan", {"settings": to_json(settings), "own_code": own, "sweep": sweep})
+        return
+    free: dict[str, Any] = dict.fromkeys(FREE_TO_CHANGE, True)
+    planned, given = (replace(each, **free) for each in (run.settings("plan"), settings))
+    with run.record("plan") as plan:
+        own_before, before = plan["own_code"], plan["sweep"]
+    if (before is None) != (sweep is None):
+        kind = "a single run" if before is None else "a sweep"
+        raise Sim2RealError(f"{run.path} holds {kind}. Choose a new --out.")
+    differences = [
+        first_difference(planned, given),
+        *(f"another {name} of yours" for name in own if own[name] != own_before.get(name)),
+        *(f"{n} {before[n]}, not {sweep[n]}" for n in sweep or {} if sweep[n] != before[n]),
+    ]
+    if difference := next(filter(None, differences), None):
+        raise Sim2RealError(
+            f"{run.path} was begun with {difference}. "
+            "Give the same settings to carry on, or choose a new --out."
+        )
+
+
+def _refuse_other_translator(run: RunFolder, settings: Settings) -> None:
+    names = TRANSLATOR_SETTINGS + TARGET_SETTINGS * settings.real_to_sim
+    for name in ("translator", "unfinished/translator", "unfinished/pretraining"):
+        _refuse_other_settings(run, name, settings, names)
+
+
+def ensure_translator(run: RunFolder, cell: Cell, settings: Settings) -> Settings:
+    """Returns the settings, with the choice made of whether to distil."""
+    _refuse_other_translator(run, settings)
+    if run.has("translator"):
+        say(f"Using the translator already in {run.path}.")
+    else:
+        from sim2real_jax.translator_stage import fit_translator
+
+        fit_translator(run, cell, settings)
+    _refuse_fault(run, "translator", settings)
+
+    from sim2real_jax import distil_stage
+
+    wanted = distil_stage.is_wanted(run, settings)
+    if wanted:
+        for name in ("distilled", "unfinished/distilled"):
+            _refuse_other_settings(run, name, settings, ("distil.frames", "distil.updates"))
+        if not run.has("distilled"):
+            distil_stage.distil(run, settings)
+        _refuse_fault(run, "distilled", settings)
+    return replace(settings, distil=replace(settings.distil, when="always" if wanted else "never"))
+
+
+def _refuse_other_settings(
+    run: RunFolder, name: str, settings: Settings, names: tuple[str, ...]
+) -> None:
+    if not run.has(name):
+        return
+    if difference := first_difference(run.settings(name), settings, names):
+        raise Sim2RealError(
+            f"The translator in {run.path} was fitted with {difference}. "
+            "Give the same settings, or choose a new --out."
+        )
+
+
+def _refuse_fault(run: RunFolder, name: str, settings: Settings) -> None:
+    with run.record(name) as record:
+        fault = record.get("fault")
+    if fault is None:
+        return
+    which = "translator" if name == "translator" else "distilled generator"
+    message = f"The {which} {fault}. See {run.path / name}.png."
+    if settings.check_translator:
+        raise Sim2RealError(
+            f"{message} Check the capture with `sim2real inspect`, or fit into a new --out "
+            "with more updates, another --seed or another --preset."
+        )
+    say(message)

@@ -1,0 +1,124 @@
+"""How a sweep ends: its settings in order, as tables and curves."""
+
+import json
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
+
+from deploy.files import write_table
+from sim2real_jax.pictures import save_figure
+from sim2real_jax.sweeps.members import CURVE, Member
+from sim2real_jax.sweeps.search import Values
+
+SCORES = ("stopped_5cm", "stopped_10cm", "reached_5cm", "reached_10cm", "median_error_cm")
+NAMED_CURVES = 10
+TITLES = ("Share that ended within 5 cm", "Median error, cm")
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One setting. Its figures are means over the seeds that ran."""
+
+    setting: int
+    values: Values
+    ending: str  # Finished only if every seed did.
+    seeds: int
+    stopped_5cm: float
+    interval_low: float | None  # Of that mean: Student's, at 95%. None for one seed.
+    interval_high: float | None
+    stopped_10cm: float
+    median_error_cm: float
+    best_run: Path
+
+    @property
+    def label(self) -> str:
+        parts = (f"{name.rpartition('.')[2]}={_cell(each)}" for name, each in self.values.items())
+        return " ".join(parts) or "as given"
+
+
+def rank(members: list[Member], candidates: list[Values]) -> list[Ranked]:
+    """Those that finished come first, by their share within 5 cm and then by their error."""
+    by_setting = defaultdict(list)
+    for member in members:
+        if member.run.has("agent"):
+            by_setting[member.setting].append(member)
+    rows = [_ranked(number, candidates[number - 1], ran) for number, ran in by_setting.items()]
+    return sorted(rows, key=lambda r: (r.ending != "finished", -r.stopped_5cm, r.median_error_cm))
+
+
+def interval(shares: list[float]) -> tuple[float, float] | tuple[None, None]:
+    if len(shares) < 2:
+        return None, None
+    half = float(stdtrit(len(shares) - 1, 0.975)) * stdev(shares) / len(shares) ** 0.5
+    return round(max(mean(shares) - half, 0.0), 4), round(min(mean(shares) + half, 1.0), 4)
+
+
+def write_results(folder: Path, ranking: list[Ranked], members: list[Member]) -> None:
+    values = {row.setting: {n: _cell(each) for n, each in row.values.items()} for row in ranking}
+    summary = []
+    for place, row in enumerate(ranking, 1):
+        figures = asdict(row) | {"best_run": row.best_run.relative_to(folder).as_posix()}
+        del figures["values"]
+        summary.append({"rank": place, "setting": row.setting} | values[row.setting] | figures)
+    write_table(folder / "ranking.csv", summary)
+    write_table(folder / "members.csv", [_member_row(m, values[m.setting]) for m in members])
+    save_figure(folder / "curves.png", _curves(ranking, members))
+
+
+def _ranked(setting: int, values: Values, ran: list[Member]) -> Ranked:
+    endings = {member.progress()[0] for member in ran}
+    ending = next(each for each in ("diverged", "stopped", "finished") if each in endings)
+    scores = {member: member.record("evaluation") for member in ran}
+    near, far, error = (
+        [each[name] for each in scores.values()]
+        for name in ("stopped_5cm", "stopped_10cm", "median_error_cm")
+    )
+    best = max(ran, key=lambda m: (scores[m]["stopped_5cm"], -scores[m]["median_error_cm"]))
+    means = [round(mean(each), 4) for each in (near, far, error)]
+    low, high = interval(near)
+    return Ranked(
+        setting, values, ending, len(ran), means[0], low, high, means[1], means[2], best.run.path
+    )
+
+
+def _member_row(member: Member, values: Values) -> dict[str, Any]:
+    row = {"setting": member.setting, "seed": member.settings.seed, **values}
+    if not member.run.has("agent"):
+        return row | {"ending": "skipped"} | dict.fromkeys(["steps", *SCORES, "episodes", "run"])
+    agent, scores = member.record("agent"), member.record("evaluation")
+    row |= {name: agent[name] for name in ("ending", "steps")}
+    row |= {name: scores[name] for name in (*SCORES, "episodes")}
+    return row | {"run": member.run.path.relative_to(member.sweep.path).as_posix()}
+
+
+def _curves(ranking: list[Ranked], members: list[Member]) -> Figure:
+    """A line is the mean over a setting's seeds, and its band runs from the worst to the best."""
+    points: dict[int, dict[int, list]] = defaultdict(lambda: defaultdict(list))
+    for member in members:
+        for at, scores in member.progress()[1].items():
+            points[member.setting][at].append(scores)
+    figure = Figure((12, 6), layout="constrained")
+    for axes, name, title in zip(figure.subplots(1, 2), CURVE, TITLES, strict=True):
+        axes.set(title=title, xlabel="steps")
+        for place, row in enumerate(ranking):
+            steps = sorted(points[row.setting])
+            seeds = [[each[name] for each in points[row.setting][at]] for at in steps]
+            if place >= NAMED_CURVES:
+                axes.plot(steps, list(map(mean, seeds)), color="0.8", zorder=0)
+                continue
+            label = f"{place + 1}. {row.label}"
+            axes.plot(steps, list(map(mean, seeds)), f"C{place}.-", label=label)
+            band = list(map(min, seeds)), list(map(max, seeds))
+            axes.fill_between(steps, *band, color=f"C{place}", alpha=0.15)
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=2)
+    return figure
+
+
+def _cell(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, tuple) else value

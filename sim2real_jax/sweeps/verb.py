@@ -1,0 +1,87 @@
+"""`sweep`: from the values to try to their ranking."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sim2real_jax import hosts
+from sim2real_jax.pipeline import DEFAULTS
+from sim2real_jax.preparing import prepared, with_keep_out
+from sim2real_jax.settings import Settings, check_range, to_json
+from sim2real_jax.settings_file import changed
+from sim2real_jax.sweeps import search
+from sim2real_jax.sweeps.members import Member
+from sim2real_jax.sweeps.stopping import CHECKS
+
+if TYPE_CHECKING:
+    from sim2real_jax.sweeps.ranking import Ranked
+
+
+@dataclass(frozen=True)
+class Sweep:
+    ranking: "list[Ranked]"
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a sweep must repeat, beside its settings, to carry on."""
+
+    vary: search.Options
+    seeds: int
+    samples: int
+    early_stopping: bool
+
+
+def sweep(
+    vary: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
+    *,
+    robot: str,
+    out: Path | str,
+    capture: Path | str | None = None,
+    settings: Settings = DEFAULTS,
+    seeds: int = 3,
+    samples: int = 0,
+    early_stopping: bool = True,
+    at_once: int | None = None,
+) -> Sweep:
+    """Train each combination of values with each seed, or so many `samples` of them.
+
+    `vary` gives each setting's name a list of values, or a `Between`.
+    """
+    settings.check()
+    for name, count in (("seeds", seeds), ("samples", samples), ("at_once", at_once)):
+        check_range(name, 1 if count is None else count)
+    check_range("seed", settings.seed + seeds - 1)
+    plan = Plan(search.checked(vary), seeds, samples, early_stopping)
+    candidates = search.candidates(plan.vary, samples, seeds, settings.seed)
+    photos, stops = capture and Path(capture), early_stopping and len(candidates) > 1
+
+    def varied(base: Settings, values: search.Values) -> Settings:
+        each = changed(base, values)
+        each.check()
+        if "task.keep_out" in values or "task.margin" in values:
+            each = with_keep_out(each, robot, photos or None)
+        between = max(each.steps // CHECKS, 1) if stops else each.evaluation_interval
+        return replace(each, evaluation_interval=min(between, each.evaluation_interval))
+
+    for values in candidates:
+        varied(settings, values)  # A bad one is refused before anything is written.
+    with prepared(robot, Path(out), photos or None, settings, to_json(plan)) as (run, base):
+        from sim2real_jax.sweeps import lanes, ranking
+
+        tried = [varied(base, values) for values in candidates]
+        # Every setting's first seed goes first, so that poor ones show early.
+        members = [
+            Member(run, number, replace(each, seed=seed))
+            for seed in range(base.seed, base.seed + seeds)
+            for number, each in enumerate(tried, 1)
+        ]
+        own = members[hosts.index() :: hosts.count()]
+        lanes.train_members(run, base, own, members if stops else [], at_once)
+        hosts.meet()
+        ranked = ranking.rank(members, candidates)
+        if hosts.leads():
+            ranking.write_results(run.path, ranked, members)
+    return Sweep(ranked, run.path)

@@ -1,0 +1,32 @@
+"""What the tests of whole runs share."""
+
+import runpy
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import jax
+import numpy as np
+
+import sim2real_jax as s2r
+from sim2real_jax.agent_stage import load_actor
+from sim2real_jax.run_folder import RunFolder
+
+TINY_FILE = Path(__file__).with_name("tiny.toml")
+TINY = s2r.load_settings(TINY_FILE)
+
+
+def example(name, *arguments):
+    """Run one of the example scripts, and give its variables."""
+    script = Path(__file__).parents[1] / "scripts" / "examples" / f"{name}.py"
+    with patch.object(sys, "argv", [str(script), *map(str, arguments)]):
+        return runpy.run_path(str(script))
+
+
+def weights(run):
+    agent = load_actor(RunFolder.open(run))[1].agent
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(agent)])
+
+
+def metrics(run):
+    return np.genfromtxt(run / "metrics.csv", delimiter=",", names=True)

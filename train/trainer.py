@@ -1,0 +1,167 @@
+"""Compiled A2C on a mesh: one run whose batch is shared out, or a sweep's runs side by side."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array
+
+from envs_mjx.arrays import Scalar
+from envs_mjx.ranges import Ranges
+from envs_mjx.settings import TaskSettings
+from envs_mjx.world import World
+from nets.agent import Agent
+from nets.settings import AgentSettings
+from train import replay
+from train.a2c import Learner, improve, new_agent
+from train.devices import EACH, MEMBERS, SPLIT, WHOLE, place, spread
+from train.experience import Experience, collect
+from train.rollout import Playing
+from train.settings import A2CSettings
+
+jax.tree_util.register_dataclass(A2CSettings)
+
+MOST_REPLAY_BYTES = 2 * 10**9
+# For one step: what is kept beside its frame, and XLA's working space for each of its pixels.
+KEPT_BYTES, WORKING_BYTES = 2000, 160
+LEARNER_BYTES = 30 * 10**6
+
+Figures = dict[str, Scalar]
+
+
+class Recipe(struct.PyTreeNode):
+    """One run's settings. Runs whose recipes have the same structure share their programs."""
+
+    task: TaskSettings
+    ranges: Ranges
+    a2c: A2CSettings
+    seed: int
+    rollouts: int
+    network: AgentSettings = struct.field(pytree_node=False)
+    slots: int = struct.field(pytree_node=False)  # Rollouts that each environment keeps.
+    pixels: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(
+        cls, world: World, network: AgentSettings, a2c: A2CSettings, steps: int, seed: int
+    ) -> "Recipe":
+        pixels, rollouts = world.image_size**2, max(steps // a2c.batch, 1)
+        kept = min(a2c.replay_steps, MOST_REPLAY_BYTES // (3 * pixels), steps)
+        varied = (world.task.settings, world.studio.ranges, a2c, seed, rollouts)
+        return cls(*varied, network, max(kept // a2c.batch, 1), pixels)
+
+    @property
+    def state_bytes(self) -> int:
+        return LEARNER_BYTES + self.slots * self.a2c.batch * (3 * self.pixels + KEPT_BYTES)
+
+    @property
+    def working_bytes(self) -> int:
+        return self.a2c.batch * self.pixels * WORKING_BYTES
+
+    def applied_to(self, world: World) -> World:
+        task, studio = world.task, world.studio
+        return World(task.replace(settings=self.task), studio.replace(ranges=self.ranges))
+
+
+class Training(struct.PyTreeNode):
+    """All that is needed to carry on, but for the count of rollouts."""
+
+    learner: Learner
+    playing: Playing
+    store: Experience
+
+
+class Trainer:
+    """On a mesh with `MEMBERS` it takes a list of recipes, and every array has them as an axis."""
+
+    def __init__(self, world: World, recipes: Recipe | list[Recipe], mesh: Mesh) -> None:
+        many = isinstance(recipes, list)
+        listed = recipes if isinstance(recipes, list) else [recipes]
+        stacked = jax.tree.map(lambda *each: np.array(each if many else each[0]), *listed)
+        self._mesh, self._run, self._a2c = mesh, _programs(mesh), listed[0].a2c
+        self._whole, self._split = (EACH, EACH) if many else (WHOLE, SPLIT)
+        self._given = place(world, mesh, WHOLE), place(stacked, mesh, self._whole)
+        self._ones = np.ones_like(stacked.seed)
+
+    def start(self) -> Training:
+        numbers = np.multiply.outer(self._ones, np.arange(self._a2c.environments))
+        numbers = place(numbers, self._mesh, self._split)
+        learner, playing = self._run[_start](*self._given, numbers)
+        like, _, _ = self._run[_explore](*self._given, learner, playing)
+        return Training(learner, playing, self._run[_blank](*self._given, like))
+
+    def placed(self, training: Training) -> Training:
+        rest = place((training.playing, training.store), self._mesh, self._split)
+        return Training(place(training.learner, self._mesh, self._whole), *rest)
+
+    def step(self, training: Training, done: int | np.ndarray) -> tuple[Training, Figures]:
+        """Play the rollout that follows so many, and learn. The old store is used up."""
+        run, given, done = self._run, self._given, self._ones * done
+        latest, playing, rates = run[_explore](*given, training.learner, training.playing)
+        store, learner = run[_keep](*given, training.store, latest, done), training.learner
+        # Called from Python: inside a scan, convolution gradients are ten times slower on a CPU.
+        for turn in range(self._a2c.updates_a_rollout):
+            learner, figures = run[_improve](
+                *given, learner, store, playing.key_data, done, self._ones * turn
+            )
+        return Training(learner, playing, store), rates | figures
+
+
+@cache
+def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
+    def program(function: Any, inputs: tuple, outputs: Any, donate: tuple[int, ...] = ()) -> Any:
+        if MEMBERS not in mesh.axis_names:
+            return spread(function, mesh, (WHOLE, WHOLE, *inputs), outputs, donate)
+        side_by_side = jax.vmap(function, (None, 0, *[0] * len(inputs)))
+        return spread(side_by_side, mesh, (WHOLE, EACH, *[EACH] * len(inputs)), EACH, donate)
+
+    return {
+        _start: program(_start, (SPLIT,), (WHOLE, SPLIT)),
+        _explore: program(_explore, (WHOLE, SPLIT), (SPLIT, SPLIT, WHOLE)),
+        _blank: program(_blank, (SPLIT,), SPLIT),
+        _keep: program(_keep, (SPLIT, SPLIT, WHOLE), SPLIT, donate=(2,)),
+        _improve: program(_improve, (WHOLE, SPLIT, SPLIT, WHOLE, WHOLE), WHOLE),
+    }
+
+
+def _start(world: World, recipe: Recipe, numbers: Array) -> tuple[Learner, Playing]:
+    world = recipe.applied_to(world)
+
+    # This generator compiles far sooner than the usual one, but under `vmap` ignores its seeds.
+    @jax.custom_batching.sequential_vmap
+    def new(world: World, seed: Array) -> Agent:
+        return new_agent(world, recipe.network, jax.random.key(seed, impl="unsafe_rbg"))
+
+    agent = new(world, recipe.seed)
+    return Learner.of(agent, recipe.a2c), Playing.start(world, agent, recipe.seed, numbers)
+
+
+def _explore(world: World, recipe: Recipe, learner: Learner, playing: Playing) -> tuple:
+    return collect(recipe.a2c, recipe.applied_to(world), learner.agent, playing)
+
+
+def _blank(_: World, recipe: Recipe, like: Experience) -> Experience:
+    return replay.blank_store(like, recipe.slots)
+
+
+def _keep(_: World, recipe: Recipe, store: Experience, latest: Experience, done: Array) -> Any:
+    return replay.put(store, latest, done % recipe.slots)
+
+
+def _improve(
+    _: World,
+    recipe: Recipe,
+    learner: Learner,
+    store: Experience,
+    key_data: Array,
+    done: Array,
+    turn: Array,
+) -> tuple[Learner, Figures]:
+    a2c, keys = recipe.a2c, jax.random.wrap_key_data(key_data)
+    slots = replay.choose_slots(keys, turn, done, recipe.slots, a2c.newest_share)
+    seen, updates = replay.take(store, slots).swapped(), recipe.rollouts * a2c.updates_a_rollout
+    return improve(a2c, learner, updates, seen, slots == done % recipe.slots)
