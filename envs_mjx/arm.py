@@ -5,7 +5,9 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -138,6 +140,11 @@ class Arm:
         return Pose(joints, shapes, sites[tool], site_axes[tool], *hinges)
 
 
+def here() -> dict[str, Any]:
+    """Where MJX should put things. Its own choice may be a device of another process."""
+    return {"impl": "jax", "device": jax.local_devices()[0]}
+
+
 def quiet_mjx() -> warnings.catch_warnings:
     """MJX sets off one of NumPy's warnings while it is traced."""
     return warnings.catch_warnings(action="ignore", category=FutureWarning)
@@ -160,7 +167,7 @@ def load_arm(mjcf: str) -> Arm:
     model = spec.compile()
     # MJX unrolls a chain link by link, which takes XLA 7 s to compile at each use. With every
     # link hung on the world it poses them all in one batch, each in its parent's frame.
-    loose_links = mjx.put_model(model, impl="jax").replace(
+    loose_links = mjx.put_model(model, **here()).replace(
         body_parentid=np.zeros_like(model.body_parentid)
     )
-    return Arm(spec.modelname, mjcf, model, loose_links, mjx.make_data(model, impl="jax"))
+    return Arm(spec.modelname, mjcf, model, loose_links, mjx.make_data(model, **here()))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from envs_mjx.arm import STEP_SHARE, Arm, mjx, quiet_mjx
+from envs_mjx.arm import STEP_SHARE, Arm, here, mjx, quiet_mjx
 from envs_mjx.arrays import Joints
 from envs_mjx.settings import Control
 
@@ -64,4 +64,4 @@ def driven_model(arm: Arm, control: Control) -> mujoco.MjModel:
 def _on_device(arm: Arm, control: Control) -> tuple[mjx.Model, mjx.Data]:
     model = driven_model(arm, control)
     with jax.ensure_compile_time_eval():  # The first call comes from inside a trace.
-        return mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+        return mjx.put_model(model, **here()), mjx.make_data(model, **here())

@@ -43,7 +43,6 @@ class Look(struct.PyTreeNode):
     distractors: tuple[Prop, Prop]
     sensor: Sensor
     arm_jitter: Scalar
-    arm_swell: Scalar
     joint_error: Scalar
     delayed: Flag
     seed: Int[Array, ""]
@@ -91,7 +90,6 @@ def draw_look(ranges: Ranges, scene: Scene, task: Reach, state: State, key: Arra
         joint_error=jnp.radians(limits.joint_error),
         delayed=dice.shares() < limits.delay_share,
         seed=(NOISE_PLACES * dice.shares()).astype(jnp.int32),
-        arm_swell=jnp.float32(limits.arm_swell),
     )
 
 

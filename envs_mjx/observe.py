@@ -153,5 +153,4 @@ def _draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
     shapes = pose.shapes
     shift = look.arm_jitter * look.gaussian(step, 0, shapes.start.shape)
     start, end = (look.leant(points) + shift for points in (shapes.start, shapes.end))
-    swell = look.arm_swell * jnp.tanh(look.gaussian(step, 4, shapes.radius.shape))
-    return render(look.staged(scene), Capsules(start, end, shapes.radius * (1 + swell)))
+    return render(look.staged(scene), Capsules(start, end, shapes.radius))

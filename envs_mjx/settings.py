@@ -133,10 +133,8 @@ class Randomization:
     """Largest standard deviation of blur, in pixels."""
     noise: tuple[float, float] = (0.0, 0.02)
     """Least and largest standard deviation of Gaussian pixel noise, where 1 is white."""
-    arm_jitter: float = 0.005
+    arm_jitter: float = 0.003
     """Standard deviation, in metres, of where each part of the arm is drawn."""
-    arm_swell: float = 0.2
-    """Largest relative change to the drawn thickness of each part."""
     joint_error: float = 0.05
     """Standard deviation, in degrees, by which each joint misses each move."""
     delay_share: float = 0.0

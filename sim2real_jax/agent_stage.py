@@ -19,7 +19,7 @@ from sim2real_jax.settings import Settings
 from sim2real_jax.trainee import Trainee, are_finite
 from sim2real_jax.unfinished import Pace
 from train.a2c import new_agent
-from train.devices import gathered, mesh_for
+from train.devices import connect, gathered, mesh_for
 from train.evaluate import play
 from train.policy import Actor, AgentActor
 from train.scores import SimulatedEvaluation
@@ -42,6 +42,7 @@ def train_agent(run: RunFolder, settings: Settings) -> None:
     check_room(recipe, mesh.size)
     trainer, trainee = Trainer(world, recipe, mesh), Trainee(run, settings, recipe, world)
     hosts.meet()
+    connect(mesh)
     with stage("Training the policy", recipe.rollouts) as advance:
         training, first = trainer.start(), trainee.done
         if first:

@@ -35,7 +35,7 @@ STILL_CELL: dict[str, Any] = {
     "exposure": (0.94, 1.06),
     "white_balance": 0.04,
     **dict.fromkeys(["knock_degrees", "knock_distance", "distractors"], 0.0),
-    **dict.fromkeys(["light_turn", "uneven_light", "blur", "arm_swell"], 0.0),
+    **dict.fromkeys(["light_turn", "uneven_light", "blur"], 0.0),
 }
 
 

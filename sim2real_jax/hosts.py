@@ -40,6 +40,9 @@ def together() -> Iterator[None]:
     """Join the job that the environment names, if any. Its processes leave the block together."""
     if not are_many() and (place := _named_place()) is not None:
         _join(place)
+    if are_many() and (jax := sys.modules["jax"]).default_backend() == "cpu":
+        # A cached program and a newly compiled one never answer each other's exchanges.
+        jax.config.update("jax_enable_compilation_cache", False)
     try:
         yield
         meet()

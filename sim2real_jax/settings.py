@@ -57,7 +57,7 @@ RANGES = {
     ),
     **dict.fromkeys(["target_contrast", "target_tint", "target_light", "target_stretch"], (0, 1)),
     **dict.fromkeys(["shadow", "flicker", "white_balance", "noise", "delay_share"], (0, 1)),
-    **dict.fromkeys(["uneven_light", "arm_swell"], (0, 0.5)),
+    "uneven_light": (0, 0.5),
     **dict.fromkeys(["learning_rate", "discriminator_rate"], (1e-8, 1)),
     **dict.fromkeys(
         ["horizon", "hold_steps", "rollout_steps", "batch", "updates_a_rollout"], (1, 1000)

@@ -88,3 +88,9 @@ def mean_over_devices(tree: Tree) -> Tree:
     """Inside `spread`. One flat exchange, since each makes the devices wait for one another."""
     flat, unflatten = ravel_pytree(tree)
     return unflatten(jax.lax.pmean(flat, AXIS))
+
+
+def connect(mesh: Mesh) -> None:
+    """Processes must make their first exchange within 30 s, and compiling can differ by more."""
+    if mesh.is_multi_process:
+        spread(mean_over_devices, mesh, WHOLE, WHOLE)(np.float32(0)).block_until_ready()

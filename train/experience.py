@@ -38,8 +38,14 @@ def collect(
     following, steps = rollout(settings, world, agent, playing)
     views = jax.vmap(jax.vmap(world.task.critic_view))(steps.before)
     targets = _targets(settings, world, agent, steps, views, following)
+    gained = targets.advantage
+    rates, mean, square = mean_over_devices(
+        jax.tree.map(jnp.mean, (vars(steps.outcome), gained, gained**2))
+    )
+    if settings.normalize_advantages:
+        spread = jnp.sqrt(jnp.abs(square - mean**2) + 1e-8)
+        targets = targets.replace(advantage=(gained - mean) / spread)
     latest = Experience(steps.images, playing.memory[None], steps.outcome.ended, views, targets)
-    rates = mean_over_devices(jax.tree.map(jnp.mean, vars(steps.outcome)))
     return latest.swapped(), following, rates
 
 
@@ -53,16 +59,11 @@ def _targets(
         last_features, _ = agent(agent.steadied(world.observe(last.states))[0], last.memory)
     last_value = agent.value(last_features, jax.vmap(task.critic_view)(last.states.task))
     outcome = steps.outcome.replace(reward=settings.reward_scale * steps.outcome.reward)
-    gained = advantage = advantages(
-        outcome, values, last_value, settings.discount, settings.trace_decay
-    )
-    if settings.normalize_advantages:
-        mean, square = mean_over_devices((gained.mean(), jnp.mean(gained**2)))
-        advantage = (gained - mean) * jax.lax.rsqrt(jnp.abs(square - mean**2) + 1e-8)
+    gained = advantages(outcome, values, last_value, settings.discount, settings.trace_decay)
     taught = jax.vmap(jax.vmap(partial(teacher_action, task)))(states)
     return Targets(
         choice=steps.choice,
-        advantage=advantage,
+        advantage=gained,
         value=values + gained,
         taught=spread_over_levels(taught, task.levels(states)),
         geometry=jax.vmap(jax.vmap(task.geometry))(states),

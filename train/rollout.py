@@ -74,5 +74,5 @@ def rollout(
         following = choose(outcome.ended, (replacement, jnp.zeros_like(memory)), (after, memory))
         return following, Step(states.task, images, marks, features, choice, outcome)
 
-    last, steps = jax.lax.scan(step, (states, playing.memory), (noise, fresh))
-    return Playing(*last, jax.random.key_data(keys[0])), steps
+    (states, memory), steps = jax.lax.scan(step, (states, playing.memory), (noise, fresh))
+    return Playing(states, memory, jax.random.key_data(keys[0])), steps

@@ -27,7 +27,8 @@
             <geom fromto="-0.03 0 0.078 0.115 0 0.072" size="0.062"/>
             <body name="forearm" pos="0 0 0.07">
               <joint name="joint_4" axis="1 0 0" range="-160 160"/>
-              <geom fromto="0.19 0 0.003 0.29 0 0" size="0.058"/>
+              <geom fromto="0.18 0.02 0.007 0.295 0.02 0" size="0.046"/>
+              <geom fromto="0.18 -0.02 0.007 0.295 -0.02 0" size="0.046"/>
               <body name="wrist" pos="0.302 0 0">
                 <joint name="joint_5" axis="0 1 0" range="-120 120"/>
                 <geom fromto="0 0 0 0.036 0 0" size="0.036"/>

@@ -53,7 +53,7 @@ def test_the_bench_has_every_published_scene_and_paints_the_right_parts():
         return list(bodies[_arm_paint(arm, scene).shapes > 0])
 
     assert painted("SC11") == ["gripper"] * 2 and painted("MC2") == ["gripper"] * 3
-    assert painted("MC13") == ["elbow", "elbow", "forearm"]
+    assert painted("MC13") == ["elbow", "elbow", "forearm", "forearm"]
     assert painted("SC5") == list(bodies[bodies != "gripper"])
 
 

@@ -50,7 +50,7 @@ def finish(*processes):
 
 
 def test_two_processes_make_the_updates_of_one_and_each_notices_the_others_death(tmp_path):
-    command, record = ("train", "--steps", 8000, "--out"), tmp_path / "two/unfinished/agent.json"
+    command, record = ("train", "--steps", 16_000, "--out"), tmp_path / "two/unfinished/agent.json"
     for killed in (1, 0):
         before = record.exists() and record.read_text()
         pair = start_pair(*command, tmp_path / "two")
@@ -60,7 +60,9 @@ def test_two_processes_make_the_updates_of_one_and_each_notices_the_others_death
         pair.pop(killed).kill()
         messages = pair[0].communicate(timeout=90)[1]
         print(messages)
-        assert pair[0].returncode and "Another process of this job has ended" in messages
+        # Once the leader is gone, JAX may end the process first, in its own words.
+        said = ["Another process of this job has ended", *["another task died"] * (killed == 0)]
+        assert pair[0].returncode and any(words in messages for words in said)
         assert "Traceback" not in messages
     assert "Resuming after" in finish(start(*command, tmp_path / "two", JAX_NUM_CPU_DEVICES=1))
 
