@@ -14,7 +14,6 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_scene
 from sim2real_jax.settings import Settings, to_json
 from sim2real_jax.translator_report import Report
-from sim2real_jax.unfinished import tidy
 from train.batches import Showing
 from train.checkpoint import save_network
 from train.pairs import Pairs, draw, in_chunks
@@ -60,7 +59,7 @@ def distil(run: RunFolder, settings: Settings) -> None:
     run.write(
         "distilled", figures | {"update": progress.best_update, "settings": to_json(settings)}
     )
-    tidy(run)
+    run.tidy()
     say(f"Mean pixel error against the large generator: {figures['translated_error']:.4f}.")
 
 

@@ -15,6 +15,7 @@ ADDRESS, COUNT, INDEX = "JAX_COORDINATOR_ADDRESS", "SIM2REAL_PROCESSES", "SIM2RE
 HEARTBEAT_S, SHUTDOWN_S, LONGEST_WAIT_MS = 30, 60, 20 * 24 * 3600 * 1000
 PEER_WORDS = ("gloo", "nccl", "coordination", "barrier")
 PEER_LOST = "Another process of this job has ended. Start them all again: the run resumes."
+SHARE_OR_PART = f"Give all one --out that they can see, or set {COUNT}=1 to run apart."
 
 _meetings = itertools.count()
 
@@ -71,6 +72,8 @@ def as_leader_says(flag: bool) -> bool:
 def _named_place() -> dict[str, int] | None:
     """Empty under `srun`, where JAX reads it from SLURM."""
     given = os.environ
+    if given.get(COUNT) == "1":
+        return None
     if COUNT not in given and INDEX not in given:
         return {} if given.get("SLURM_STEP_NUM_TASKS", "1") != "1" else None
     try:

@@ -13,7 +13,7 @@ from deploy.safety_settings import merged
 from sim2real_jax import hosts
 from sim2real_jax.cell_stage import Cell, in_cell
 from sim2real_jax.progress import quiet, say
-from sim2real_jax.resources import TooLittleMemory
+from sim2real_jax.resources import TooLittleMemory, shortages_named
 from sim2real_jax.robots import robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, first_difference, to_json
@@ -37,6 +37,8 @@ def prepared(
         if not hosts.leads():
             stack.enter_context(quiet(sweep is None))
             hosts.meet()
+            if not (out / "plan.json").exists():
+                raise Sim2RealError(f"{out} is not the first process's run. {hosts.SHARE_OR_PART}")
         if capture is None:
             run, cell = RunFolder(out, robot, robot_model(robot), None), None
             stack.enter_context(run.claimed())
@@ -48,11 +50,12 @@ def prepared(
             _refuse_other_translator(run, settings)
         _hold_to_plan(run, settings, own, sweep)
         try:
-            if cell is not None and translated:
-                settings = ensure_translator(run, cell, settings)
-            if hosts.leads():
-                hosts.meet()
-            yield run, settings
+            with shortages_named(out):
+                if cell is not None and translated:
+                    settings = ensure_translator(run, cell, settings)
+                if hosts.leads():
+                    hosts.meet()
+                yield run, settings
         except TooLittleMemory:
             if hosts.leads() and not any(run.path.glob("**/agent.json")):
                 (run.path / "plan.json").unlink()  # So that a smaller one can take its place.

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from sim2real_jax.resources import shortages_named
 from sim2real_jax.settings import Settings, from_json
 
 FORMAT_VERSION = 1
-LOCK = ".lock"
+LOCK, UNFINISHED = ".lock", "unfinished"
 LIBRARIES = ("sim2real-jax", "jax", "jaxlib", "flax", "optax", "mujoco-mjx", "numpy", "jax2onnx")
 
 
@@ -65,6 +66,7 @@ class RunFolder:
                 self.refuse_others()
                 if not self.has("run"):
                     self.write_identity()
+                self.tidy()
                 yield
 
     def write_identity(self) -> None:
@@ -92,6 +94,18 @@ class RunFolder:
 
     def write(self, stage: str, record: dict[str, Any]) -> None:
         write_whole(self.path / f"{stage}.json", json.dumps(record, indent=2).encode())
+
+    def tidy(self) -> None:
+        """Remove the checkpoints of stages that have since finished."""
+        folder = self.path / UNFINISHED
+        for stage in ("pretraining", "translator", "distilled", "agent"):
+            if self.has("translator" if stage == "pretraining" else stage):
+                (folder / f"{stage}.json").unlink(missing_ok=True)
+                (folder / f".{stage}.json{PARTIAL}").unlink(missing_ok=True)
+                for checkpoint in folder.glob(f"{stage}-*"):
+                    shutil.rmtree(checkpoint)
+        if folder.exists() and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def versions() -> dict[str, str]:

@@ -13,7 +13,7 @@ from sim2real_jax.metric_log import MetricLog, Row
 from sim2real_jax.pictures import save_figure
 from sim2real_jax.run_folder import RunFolder, versions
 from sim2real_jax.settings import Settings, to_json
-from sim2real_jax.unfinished import Unfinished, tidy
+from sim2real_jax.unfinished import Unfinished
 from train.checkpoint import save_network
 from train.trainer import Recipe, Training
 
@@ -105,7 +105,7 @@ class Trainee:
         speed = {"steps_per_second": tally.timed * batch / max(tally.seconds, 1e-9)}
         how = {"versions": versions(), "settings": to_json(self.settings)}
         self.run.write("agent", figures | speed | how)
-        tidy(self.run)
+        self.run.tidy()
 
     def _log(self) -> None:
         self._metrics.write(self._tally.rows)

@@ -15,7 +15,6 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import build_world, run_scene
 from sim2real_jax.settings import Settings, to_json
 from sim2real_jax.translator_report import Report
-from sim2real_jax.unfinished import tidy
 from train.batches import Showing, inpainting
 from train.checkpoint import save_network
 from train.pairs import pair_up
@@ -63,7 +62,7 @@ def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
     light = {"light": pairs.scene.light.tolist(), "shadow": float(pairs.scene.shadow)}
     kept = {"update": progress.best_update, "settings": to_json(settings)}
     run.write("translator", light | figures | kept)
-    tidy(run)
+    run.tidy()
     say(
         f"On held-out photos, the histograms are {figures['plain_histogram_distance']:.4f} apart "
         f"before translation and {figures['histogram_distance']:.4f} after. "

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from deploy.errors import reading
-from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_folder import UNFINISHED, RunFolder
 from train.checkpoint import Network, load_arrays, save_network
 
-FOLDER = "unfinished"
 SAVE_EVERY_S, SAVING_SHARE = 15.0, 0.02
 
 
@@ -39,13 +38,13 @@ class Unfinished:
     stage: str
 
     def record(self) -> dict[str, Any] | None:
-        if not self.run.has(f"{FOLDER}/{self.stage}"):
+        if not self.run.has(f"{UNFINISHED}/{self.stage}"):
             return None
-        with self.run.record(f"{FOLDER}/{self.stage}") as record:
+        with self.run.record(f"{UNFINISHED}/{self.stage}") as record:
             return record
 
     def load(self, done: int, like: Network) -> Network:
-        folder = self.run.path / FOLDER / f"{self.stage}-{done}"
+        folder = self.run.path / UNFINISHED / f"{self.stage}-{done}"
         with reading(folder, f"Delete {folder.parent} to start this stage again."):
             return load_arrays(folder, like)
 
@@ -54,18 +53,11 @@ class Unfinished:
         if (before := self.record()) and before["done"] == done:
             return
         self._keep_only(before and before["done"])
-        save_network(self.run.path / FOLDER / f"{self.stage}-{done}", arrays)
-        self.run.write(f"{FOLDER}/{self.stage}", record | {"done": done})
+        save_network(self.run.path / UNFINISHED / f"{self.stage}-{done}", arrays)
+        self.run.write(f"{UNFINISHED}/{self.stage}", record | {"done": done})
         self._keep_only(done)
 
     def _keep_only(self, done: object) -> None:
-        for folder in (self.run.path / FOLDER).glob(f"{self.stage}-*"):
+        for folder in (self.run.path / UNFINISHED).glob(f"{self.stage}-*"):
             if folder.name != f"{self.stage}-{done}":
                 shutil.rmtree(folder)
-
-
-def tidy(run: RunFolder) -> None:
-    """Only once the stage's own record is written."""
-    for record in (run.path / FOLDER).glob("*.json"):
-        record.unlink()
-    shutil.rmtree(run.path / FOLDER, ignore_errors=True)

@@ -27,14 +27,19 @@ def run_command(arguments: list[str] | None = None) -> None:
                 args=arguments,
             )
     except Sim2RealError as error:
-        if hosts.are_many():  # On its way out, JAX would wait for the others.
-            print(f"error: {error}", file=sys.stderr, flush=True)
-            os._exit(1)
-        sys.exit(f"error: {error}")
+        _leave(f"error: {error}")
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
-        sys.exit(f"error: {error}. Check that the path is a folder you can write to, with space.")
+        _leave(f"error: {error}. Check that the path is a folder you can write to.")
     except KeyboardInterrupt as error:
         print(f"{cause_of(error)} Finished work is kept.", file=sys.stderr)
-        sys.exit(INTERRUPTED)
+        _leave(INTERRUPTED)
+
+
+def _leave(how: str | int) -> None:
+    if not hosts.are_many():
+        sys.exit(how)
+    if isinstance(how, str):
+        print(how, file=sys.stderr, flush=True)
+    os._exit(1 if isinstance(how, str) else how)  # JAX would wait for the others on its way out.
