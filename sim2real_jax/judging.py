@@ -1,4 +1,4 @@
-"""The verbs that try a run, or a policy file, in simulation. Each checks before it starts JAX."""
+"""The verbs that try a run, or a policy file, in simulation."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

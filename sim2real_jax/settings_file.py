@@ -26,6 +26,8 @@ def load_settings(file: Path | str, *, preset: str | None = None) -> Settings:
         if file.stat().st_size > MOST_BYTES:
             raise ValueError("it is over 1 MB")
         pairs = list(flatten(tomllib.loads(file.read_text("utf-8-sig"))))
+        if not pairs:
+            raise ValueError("it has no settings")
     try:
         own = [str(value) for name, value in pairs if name.lower() == "preset"]
         base = named_preset(preset or next(iter(own), "default"))

@@ -27,7 +27,7 @@ jax.tree_util.register_dataclass(A2CSettings)
 
 MOST_REPLAY_BYTES = 2 * 10**9
 # For one step: what is kept beside its frame, and XLA's working space for each of its pixels.
-KEPT_BYTES, WORKING_BYTES = 2000, 160
+KEPT_BYTES, WORKING_BYTES = 1500, 100
 LEARNER_BYTES = 30 * 10**6
 
 Figures = dict[str, Scalar]

@@ -103,14 +103,16 @@ def test_a_transfer_that_is_killed_again_and_again_ends_with_the_same_policy(
     dice, kills = random.Random(0), int(os.environ.get("KILLS", 3))
     while kills:
         run = f"{kills}-kills-left"
-        process = transfer(run)
-        while kills:
+        process, exporting = transfer(run), False
+        # The export starts anew each time, so it would take nearly every kill if it could.
+        while kills and not exporting:
             try:
-                process.wait(dice.uniform(0, 0.7 * seconds))
+                process.wait(dice.uniform(0, 0.6 * seconds))
                 break
             except subprocess.TimeoutExpired:
                 process.kill()
                 print(f"Run {run} killed after:", process.communicate()[1].splitlines()[-2:])
+                exporting = (tmp_path / run / "agent.json").exists()
                 process, kills = transfer(run), kills - 1
         finish(process)
         assert (tmp_path / f"{run}/policy.onnx").read_bytes() == policy

@@ -53,6 +53,7 @@ def test_every_setting_can_be_given_by_its_name():
     [
         ("[a2c]\nlerning_rate = 1e-3", "Did you mean a2c.learning_rate?"),
         ("[agent]\ndiscount = 0.5", "Did you mean a2c.discount?"),
+        ("", "no settings"),
         ("stpes = 5", "Did you mean steps?"),
         ("learning_rate = 1e-3", "could be a2c.learning_rate or sicgan.learning_rate"),
         ("steps = 'many'", "steps is 'many'. Give a whole number"),
