@@ -66,14 +66,16 @@ def test_with_no_ranges_only_the_target_is_added_after_translation(see):
 
 
 @pytest.mark.parametrize("ranges", [{}, {"knock_degrees": 5, "camera_turn": (-20, 20)}])
-def test_the_target_is_drawn_at_its_landmark(see, ranges):
-    # So small that its foot is where its middle is.
-    small = {"target_shapes": ("ellipsoid",), "target_scale": (0.25, 0.25)}
-    images, marks, _, _ = see(knock_distance=0.08, **small, **ranges)
+def test_the_target_stands_on_its_landmark(see, ranges):
+    images, marks, first, _ = see(knock_distance=0.08, target_shapes=("ellipsoid",), **ranges)
     redness = images[..., 0] - images[..., 1]
     middles = np.einsum("nyx,ayx->na", redness, np.indices((64, 64))[::-1])
-    misses = np.linalg.norm(middles / redness.sum((1, 2))[:, None] - marks[:, 0], axis=-1)
-    assert np.quantile(misses, 0.9) < 0.4
+    # Its middle is 3 cm over its foot.
+    camera = first.look.camera
+    way = camera.position - first.look.target.box.centre
+    rise = 0.03 * camera.focal[:, 1] * np.hypot(*way.T[:2]) / np.sum(way**2, -1)
+    feet = middles / redness.sum((1, 2))[:, None] + np.outer(rise, [0, 1])
+    assert np.quantile(np.linalg.norm(feet - marks[:, 0], axis=-1), 0.9) < 0.25
 
 
 def test_a_knock_is_opencvs_warp_and_stays_within_its_angle(see):

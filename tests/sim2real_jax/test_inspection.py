@@ -60,6 +60,7 @@ def test_photos_a_row_behind_their_angles_are_noticed(capture):
     assert "a whole row" in findings(capture)["lag"]
 
 
+@pytest.mark.slow
 def test_a_camera_moved_for_the_marker_photo_and_a_forgotten_target_are_noticed(capture, cell):
     marked = cv2.imread(str(capture / "markers.jpg"))
     cv2.imwrite(str(capture / "markers.jpg"), np.roll(marked, 18, 0))
@@ -74,6 +75,7 @@ def test_a_camera_moved_for_the_marker_photo_and_a_forgotten_target_are_noticed(
     )
 
 
+@pytest.mark.slow
 def test_a_wrong_field_of_view_is_corrected(capture):
     lens = json.loads((capture / "camera.json").read_text())
     (capture / "camera.json").write_text(

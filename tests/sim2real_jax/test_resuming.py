@@ -86,8 +86,9 @@ def test_a_nan_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, monkeypatch):
 
     def poisoned(trainer, training, done):
         if done == 12:
-            broken = jax.tree.map(lambda leaf: leaf * np.nan, training.learner.agent)
-            training = training.replace(learner=training.learner.replace(agent=broken))
+            whole = jax.tree.map(np.array, training)
+            jax.tree.leaves(whole.learner.agent)[0][0] = np.nan
+            training = trainer.placed(whole)
         return step(trainer, training, done)
 
     monkeypatch.setattr(Trainer, "step", poisoned)

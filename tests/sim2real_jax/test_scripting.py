@@ -97,6 +97,7 @@ def test_gymnasium_accepts_the_environment():
         env.step(np.full(6, np.nan))
 
 
+@pytest.mark.slow
 def test_the_vector_environment_restarts_as_gymnasiums_own_does():
     s2r.register_environments()
     endings = []
