@@ -74,7 +74,7 @@ RANGES = {
 class Settings:
     """How to train."""
 
-    steps: int = 220_000
+    steps: int = 250_000
     """Environment steps to train the policy for."""
     seed: int = 0
     """Seed of everything random."""

@@ -101,7 +101,7 @@ def test_a_run_is_never_overwritten(demo, capture):
     run = demo.policy.parent
     before, own_capture = contents(run), run.parent / "capture"
     where = ("--robot", "irb120", "--out", run)
-    assert "steps 55000, not 220000" in refusal(
+    assert "steps 55000, not 250000" in refusal(
         "transfer", own_capture, *where, "--sicgan.updates", 250
     )
     assert "sicgan.updates 250, not 800" in refusal("fit", own_capture, *where)

@@ -81,7 +81,7 @@ def test_a_folder_in_use_is_refused(tiny_run):
         train(tiny_run)
 
 
-def test_a_nan_stops_the_run_and_keeps_a_good_checkpoint(tmp_path, monkeypatch):
+def test_a_nan_stops_the_run_and_keeps_a_good_checkpoint(tiny_run, tmp_path, monkeypatch):
     step = Trainer.step
 
     def poisoned(trainer, training, done):
