@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from deploy.camera_guard import GuardedCamera
 from deploy.deadline import cause_of
 from deploy.episode_log import EpisodeLog
 from deploy.errors import Sim2RealError
-from deploy.policy_file import Command, Policy
+from deploy.policy_file import Command, PolicyInfo
 from deploy.routes import route, travel
 from deploy.safety import SafeArm
 
@@ -22,6 +22,16 @@ AT_START = 0.3  # Radians: about as far from home as training episodes start.
 
 Ending = Literal["arrived", "out of steps", "blocked", "dry run"]
 Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # A frame and the joints, to a frame.
+
+
+class Acting(Protocol):
+    """A policy file, or a policy that is still learning."""
+
+    file: Path
+    info: PolicyInfo
+    blank_memory: np.ndarray
+
+    def act(self, frame: np.ndarray, memory: np.ndarray) -> Command: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,7 @@ def goal_of(command: Command, joints: np.ndarray, model: ArmModel) -> np.ndarray
 
 
 def run_episode(
-    policy: Policy,
+    policy: Acting,
     arm: SafeArm,
     camera: GuardedCamera,
     *,

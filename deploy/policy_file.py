@@ -1,13 +1,13 @@
 """The policy file: an ONNX network, and metadata that says where it is valid."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
-from deploy.errors import check_format, reading
+from deploy.errors import Sim2RealError, check_format, reading
 from deploy.optics import Calibration, policy_image
 from deploy.safety_settings import KeepOut
 
@@ -35,6 +35,8 @@ class PolicyInfo:
     camera_settings: dict[str, float]
     view_reference: str | None
     camera_slack_degrees: float = 0.0  # How far the view may shift, by what training showed it.
+    objects: list[str] = field(default_factory=list)  # Of a policy for the grasp task.
+    knowledge: str | None = None  # Where its embeddings are from, if it has any.
 
     def to_metadata(self) -> dict[str, str]:
         values = {"format_version": FORMAT_VERSION, **vars(self), "camera": self.camera.to_json()}
@@ -74,6 +76,15 @@ class Policy:
             self.image_size: int = shapes["image"][1]
             self.blank_memory = np.zeros(shapes["memory"][1], np.float32)
             self.tells_arrival = any(end.name == "arrived" for end in self._session.get_outputs())
+
+    def memory_for(self, name: str) -> np.ndarray:
+        """The first memory of an episode, which tells a policy with embeddings what is there."""
+        objects, memory = self.info.objects, self.blank_memory.copy()
+        if name not in objects:
+            raise Sim2RealError(f"{self.file} knows no {name!r}. Its objects are {objects}.")
+        if self.info.knowledge:
+            memory[objects.index(name) - len(objects)] = 1
+        return memory
 
     def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
         """The next move, from a whole RGB frame of the camera that took the capture."""

@@ -26,6 +26,11 @@ def open_rig(
             "This policy was trained on plain frames and has never seen a real cell. "
             "Make one for yours with `sim2real collect` and `sim2real transfer`."
         )
+    if info.objects:
+        raise Sim2RealError(
+            "A grasp-pose policy has not learnt to keep off its object, so it is for simulation "
+            "alone. Train one for the reach task."
+        )
     model = ArmModel(info.mjcf, info.margin, [*info.keep_out, *safety.keep_out])
     unopened = SafeArm(robot, model, safety)
     with (

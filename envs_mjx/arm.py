@@ -42,6 +42,7 @@ class Pose(struct.PyTreeNode):
     shapes: Capsules
     tool: Vector
     pointing: Vector  # The way the gripper faces.
+    across: Vector  # The line along which its fingers close.
     joint_anchors: Float[Array, "joints 3"]
     joint_axes: Float[Array, "joints 3"]
 
@@ -131,13 +132,14 @@ class Arm:
             return rotate(turn, points) + shifts[parents], rotate(turn, directions)
 
         middles, axes = placed(model.geom_bodyid, local.geom_xpos, local.geom_xmat[..., 2])
-        sites, site_axes = placed(model.site_bodyid, local.site_xpos, local.site_xmat[..., 2])
+        tool = model.site("tool")
+        tool_axes = local.site_xmat[tool.id].T[::-1][:2]
+        point, (pointing, across) = placed(tool.bodyid, local.site_xpos[tool.id], tool_axes)
         radius, half_length = model.geom_size[:, :2].T.astype(np.float32)
         half_axes = axes * half_length[:, None]
         shapes = Capsules(middles - half_axes, middles + half_axes, jnp.asarray(radius))
-        tool = model.site("tool").id
         hinges = placed(model.jnt_bodyid, local.xanchor, local.xaxis)
-        return Pose(joints, shapes, sites[tool], site_axes[tool], *hinges)
+        return Pose(joints, shapes, point[0], pointing, across, *hinges)
 
 
 def here() -> dict[str, Any]:

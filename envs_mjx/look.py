@@ -15,7 +15,7 @@ from envs_mjx.ranges import Dice, Ranges
 from envs_mjx.reach import Reach, State
 from envs_mjx.scene import Scene
 
-DICE_AN_EPISODE = 112
+DICE_AN_EPISODE = 114
 NOISE_PLACES, NOISE_STRIDE = 16_381, 6_257
 ROLL_SHARE = 0.5  # A mount gives way less about the lens's own axis.
 ROOM_TIP = 0.3
@@ -39,13 +39,17 @@ class Look(struct.PyTreeNode):
     shadow: Scalar
     paint: Float[Array, "2 3"]  # For the ground and the sky.
     painted: Bool[Array, "2"]
-    target: Prop
+    parts: tuple[Prop, ...]  # Of the target, with its body last.
     distractors: tuple[Prop, Prop]
     sensor: Sensor
     arm_jitter: Scalar
     joint_error: Scalar
     delayed: Flag
     seed: Int[Array, ""]
+
+    @property
+    def target(self) -> Prop:
+        return self.parts[-1]
 
     def staged(self, scene: Scene) -> Scene:
         """The scene, at any resolution, as this episode has it."""
@@ -80,7 +84,11 @@ def draw_look(ranges: Ranges, scene: Scene, task: Reach, state: State, key: Arra
         shadow=scene.shadow * (1 + limits.shadow * dice.signed()),
         paint=paint,
         painted=painted,
-        target=draw_target(ranges, state, jnp.where(painted[0], paint[0], scene.table), dice),
+        parts=task.dressed(
+            state,
+            draw_target(ranges, state, jnp.where(painted[0], paint[0], scene.table), dice),
+            dice.shares() < limits.second_colour,
+        ),
         distractors=(
             draw_large_distractor(ranges, task, state, dice),
             draw_small_distractor(ranges, task, state, dice),

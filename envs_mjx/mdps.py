@@ -1,4 +1,4 @@
-"""The seven published decision processes, from table 4.1 of the thesis."""
+"""The published decision processes: the seven of table 4.1 of the thesis, and the grasp pose."""
 
 from dataclasses import replace
 
@@ -22,6 +22,15 @@ _M2 = TaskSettings(
     likeliest_level=True,
 )
 _M3 = replace(_M2, goal_rewards=(90.0, 70.0, 50.0, 30.0))
+# Table 8.2.
+GRASP = replace(
+    _M2,
+    kind="grasp",
+    distance_cost=2.0,
+    angle_cost=1 / 70,
+    goal_rewards=(100.0,),
+    goal_deadlines=(),
+)
 
 MDPS = {
     "m1": replace(_M2, action_levels=_levels(1, 2)),

@@ -65,11 +65,14 @@ class Studio(struct.PyTreeNode):
         columns, rows = jnp.round(self.scene.camera.project(spots)).astype(jnp.int32).clip(0).T
         return self.empty().at[rows, columns].get(mode="clip").mean(0)
 
-    def observe(self, poses: Pose, looks: Look, steps: Array) -> Photos:
-        """Camera frames for a batch."""
+    def observe(self, poses: Pose, looks: Look, steps: Array, bare: Photos | None = None) -> Photos:
+        """Camera frames for a batch. `bare` are real ones of these poses, with an empty table."""
         draw = partial(jax.vmap(_draw_arm, (0, 0, 0, None)), poses, looks, steps)
         frames, limits = draw(self.scene), self.ranges.limits
-        images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
+        if bare is None:
+            images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
+        else:
+            images = bare / 255
         frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
         images = stored(images.transpose(0, 3, 1, 2))
         if self.arm_paint is not None:
@@ -94,7 +97,7 @@ class Studio(struct.PyTreeNode):
 
         images = _only_if(self.ranges.changes_backdrop, repaint, images)
         images = _only_if(limits.distractors > 0, partial(add, lambda x: x.distractors), images)
-        images = _only_if(self.ranges.knocks, knock, add(lambda look: (look.target,), images))
+        images = _only_if(self.ranges.knocks, knock, add(lambda look: look.parts, images))
         images = _only_if(limits.blur > 0, lambda x: jax.vmap(blurred)(x, looks), images)
         levels = (255 * jax.vmap(exposed)(images, looks, steps) + 0.5).astype(jnp.int32)
         return stored(jnp.clip(levels, 0, 255).astype(jnp.uint8)).transpose(0, 2, 3, 1)

@@ -1,5 +1,7 @@
 """The reach task: bring the tool point to a goal that hovers over a cube on the table."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -26,6 +28,7 @@ class State(struct.PyTreeNode):
     gap: Scalar  # From the arm to the nearest thing that it must not touch.
     steps: Int[Array, ""]
     held: Int[Array, ""]  # Steps spent at the goal.
+    kind: Int[Array, ""]  # Which of the task's objects is there.
 
     @property
     def distance(self) -> Array:
@@ -47,6 +50,11 @@ class Reach(struct.PyTreeNode):
     arm: Arm = struct.field(pytree_node=False)
     settings: TaskSettings = struct.field(default_factory=TaskSettings)
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The names of its objects, if it tells them apart."""
+        return ()
+
     def reset(self, key: Array) -> State:
         settings, arm = self.settings, self.arm
         draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
@@ -64,7 +72,7 @@ class Reach(struct.PyTreeNode):
         pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
         goal = jnp.where(present, jnp.append(spot, settings.goal_height), arm.lookout[1])
         gap, zero = self._gap(pose, target, present), jnp.zeros((), jnp.int32)
-        return State(pose, jnp.zeros_like(joints), target, present, goal, gap, zero, zero)
+        return State(pose, jnp.zeros_like(joints), target, present, goal, gap, zero, zero, zero)
 
     def step(
         self, state: State, action: Joints, slip: Joints | float = 0.0
@@ -89,7 +97,8 @@ class Reach(struct.PyTreeNode):
 
         at_goal = self.at_goal(moved)
         after = moved.replace(steps=state.steps + 1, held=state.held + at_goal)
-        reward = self.reward(state.distance, after.distance, at_goal, refused, after.steps)
+        errors = state.distance, after.distance, self.angle(after)
+        reward = self.reward(*errors, at_goal, refused, after.steps)
         terminated = after.held >= settings.hold_steps
         truncated = ~terminated & (after.steps >= settings.horizon)
         outcome = Outcome(reward, terminated, truncated, refused)
@@ -99,15 +108,22 @@ class Reach(struct.PyTreeNode):
         return after, outcome
 
     def reward(
-        self, before: Array, after: Array, at_goal: Array, refused: Array, steps: Array
+        self,
+        before: Array,
+        after: Array,
+        angle: Array,
+        at_goal: Array,
+        refused: Array,
+        steps: Array,
     ) -> Array:
         """For a step between these two distances, which brings the episode to this many steps."""
         settings = self.settings
         deadlines_missed = jnp.sum(steps[..., None] > jnp.array(settings.goal_deadlines), -1)
         bonus = jnp.array(settings.goal_rewards)[deadlines_missed]
+        cost = settings.distance_cost * after**2 + settings.angle_cost * angle
         return (
             settings.progress_reward * (before - after)
-            + jnp.where(at_goal, bonus, -settings.distance_cost * after**2)
+            + jnp.where(at_goal, bonus, -cost)
             - settings.refusal_cost * refused
         )
 
@@ -120,7 +136,20 @@ class Reach(struct.PyTreeNode):
         return jnp.where(near[..., None, None], near_levels, far_levels)
 
     def at_goal(self, state: State) -> Flag:
-        return state.present & (state.distance < self.settings.success_distance)
+        aligned = self.angle(state) <= self.settings.success_degrees
+        return state.present & aligned & (state.distance < self.settings.success_distance)
+
+    def angle(self, state: State) -> Array:
+        """Degrees by which the gripper is turned from the goal, in one state or a batch."""
+        return jnp.zeros_like(state.gap)
+
+    def way(self, state: State) -> Joints | None:
+        """To the joint angles of the goal, for a task that knows them."""
+        return None
+
+    def dressed(self, state: State, target: Any, recoloured: Array) -> tuple[Any, ...]:
+        """The props that show the target, given one that the randomization drew."""
+        return (target,)
 
     def has_settled(self, state: State) -> Flag:
         """A few steps after it gets within range, the tool has gone on to the middle."""
@@ -159,11 +188,15 @@ class Reach(struct.PyTreeNode):
         behind = -tool[0] * jnp.cos(side) - tool[1] * jnp.sin(side)
         return jnp.array([area.inner_radius - radius, radius - area.outer_radius, behind]).max()
 
+    def _gap_to_target(self, pose: Pose, target: Box, present: Flag) -> Scalar:
+        # A goal in or on the cube, like the published one, cannot be reached without touching it.
+        settings = self.settings
+        avoided = present & (settings.goal_height > settings.target_size + 2 * settings.margin)
+        return jnp.where(avoided, box_gap(self.arm, pose.shapes, target), jnp.inf)
+
     def _gap(self, pose: Pose, target: Box, present: Flag) -> Scalar:
         settings, arm = self.settings, self.arm
-        # A goal in or on the cube, like the published one, cannot be reached without touching it.
-        avoided = present & (settings.goal_height > settings.target_size + 2 * settings.margin)
-        to_target = jnp.where(avoided, box_gap(arm, pose.shapes, target), jnp.inf)
+        to_target = self._gap_to_target(pose, target, present)
         gaps = [table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]
         for low, high in jnp.array(settings.keep_out).reshape(-1, 3, 2).swapaxes(1, 2):
             box = Box((low + high) / 2, (high - low) / 2, jnp.zeros(()))

@@ -13,6 +13,7 @@ from envs_mjx.arm import Arm
 from envs_mjx.arrays import Colour, Image, Plane, Scalar, Vector
 from envs_mjx.camera import Pinhole, orbit_camera
 from envs_mjx.colours import PUBLISHED_GROUND, PUBLISHED_SKY, rgb
+from envs_mjx.workspace import numeric
 
 SCREEN = (0.1, 0.55, 0.2)  # Unlike any arm, so that a translator can tell the two apart.
 GROUND_BEHIND = 0.8  # Metres behind the base at which the sky begins.
@@ -34,8 +35,14 @@ class Scene(struct.PyTreeNode):
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:
-    side = arm.workspace.camera_side_degrees
-    return orbit_camera(side_degrees=side, width=size, height=size)
+    """The published view, unless the arm's model aims or scales it to suit its size."""
+    return orbit_camera(
+        side_degrees=arm.workspace.camera_side_degrees,
+        distance=numeric(arm.model, "camera_distance", [2.0])[0],
+        aim=numeric(arm.model, "camera_aim", [0, 0, 0]),
+        width=size,
+        height=size,
+    )
 
 
 def plain_scene(

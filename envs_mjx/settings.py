@@ -15,15 +15,45 @@ USUAL_RED = "#cc1a14"
 
 
 @dataclass(frozen=True)
-class TaskSettings:
-    """The reach task. Lengths are in metres."""
+class ArmSettings:
+    """Changes to the robot's model. Lengths are in metres."""
 
+    workspace: Annotated[
+        tuple[float, float, float, float] | None, tyro.conf.arg(metavar="XMIN XMAX YMIN YMAX")
+    ] = None
+    """Where targets lie, less what the arm cannot reach."""
+    table_height: float | None = None
+    """Of the table over the robot's base. All other heights are measured from the table."""
+    tool: str | None = None
+    """The site or link of a model file that is the tool, and points along its own z."""
+    tool_offset: float | None = None
+    """How far the tool point is beyond the flange, or beyond a model file's own tool."""
+    home_degrees: tuple[float, ...] = ()
+    """Each joint's angle where episodes start."""
+    low_degrees: tuple[float, ...] = ()
+    """Each joint's lower limit."""
+    high_degrees: tuple[float, ...] = ()
+    """Each joint's upper limit."""
+    camera_side: float | None = None
+    """Degrees about the base, from +x, at which the camera of plain frames stands."""
+
+
+@dataclass(frozen=True)
+class TaskSettings:
+    """The task. Lengths are in metres."""
+
+    kind: Annotated[Literal["reach", "grasp"], tyro.conf.arg(name="task")] = field(
+        default="reach", metadata=STATIC
+    )
+    """Hover over a small object, or take the pose for grasping a mug, a bottle or a box."""
     goal_height: float = 0.13
     """Height of the goal over the table. The papers use 0.03, the centre of the cube."""
     target_size: float = 0.06
     """Side of the usual target."""
     success_distance: float = 0.05
     """The tool point is at the goal when it is this close."""
+    success_degrees: float = 15.0
+    """And in the grasp task, when the gripper is turned at most this far from its goal."""
     settle_steps: int = 4
     """Steps at the goal after which the policy should say that it has arrived."""
     hold_steps: int = 10
@@ -54,6 +84,8 @@ class TaskSettings:
     """Rising step counts, one fewer than the goal rewards."""
     distance_cost: float = 0.0
     """Reward lost at each step away from the goal, for each square metre of the distance."""
+    angle_cost: float = 0.0
+    """The same for each degree."""
     refusal_cost: float = 0.3
     """Reward lost for each refused move."""
     action_levels: tuple[float, ...] = (-1.0, -0.4, -0.1, 0.0, 0.1, 0.4, 1.0)
@@ -101,6 +133,8 @@ class Randomization:
     """Least and largest size of the target, as multiples of --target-size."""
     target_stretch: float = 0.3
     """Largest relative change to its height alone."""
+    second_colour: float = 0.0
+    """Chance that an object of the grasp task has its second colour."""
     distractors: float = 0.6
     """Chance of a large object, and the same of a small one that is not the target."""
     ground_colours: tuple[str, ...] = ()

@@ -20,8 +20,9 @@ APPROACH_SLOPE, APPROACH_LIFT = 0.3, 0.04  # The gripper travels high and comes 
 
 def teacher_action(task: Reach, state: State) -> Joints:
     """Towards the goal, or the lookout if the table is empty, as shares of a step."""
-    arm = task.arm
-    way = jnp.where(state.present, _way_to_goal(arm, state), arm.lookout[0] - state.pose.joints)
+    arm, way = task.arm, task.way(state)
+    way = _way_to_goal(arm, state) if way is None else way
+    way = jnp.where(state.present, way, arm.lookout[0] - state.pose.joints)
     shares = GAIN * (way - coasting(arm, task.settings.control, state.speeds)) / arm.largest_step
     return shares / jnp.maximum(jnp.abs(shares).max() / task.levels(state).max(), 1)
 

@@ -35,3 +35,9 @@ class Workspace:
     @property
     def middle(self) -> np.ndarray:
         return self.spots.mean(0)
+
+
+def numeric(model: mujoco.MjModel, name: str, otherwise: list[float]) -> np.ndarray:
+    """One of the model's custom numbers that it need not have."""
+    known = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name) >= 0
+    return model.numeric(name).data.copy() if known else np.array(otherwise, float)

@@ -40,8 +40,10 @@ class World(struct.PyTreeNode):
 
     def reset(self, key: Array) -> WorldState:
         for_state, for_look = jax.random.split(key)
-        state = self.task.reset(for_state)
-        return WorldState(state, state.pose, self._look(state, for_look))
+        return self.styled(self.task.reset(for_state), for_look)
+
+    def styled(self, state: State, key: Array) -> WorldState:
+        return WorldState(state, state.pose, self._look(state, key))
 
     def step(self, state: WorldState, action: Joints) -> tuple[WorldState, Outcome]:
         """Give each joint its share, -1 to 1, of its largest step or torque."""

@@ -1,16 +1,34 @@
 """The recurrent actor-critic: an encoder of frames, an LSTM, and a head for each joint."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 from flax import nnx, struct
 from jaxtyping import Array, Float, UInt8
 
-from nets.encoders import Convolutions, Images, OwnEncoder
+from nets.encoders import Convolutions, Encoding, Images, OwnEncoder, initializer
 from nets.finder import Sightings
 from nets.settings import AgentSettings
 from nets.steadier import Frames, Steadier
 
 Memory = Float[Array, "batch memory"]
+Labels = Float[Array, "... kinds"]  # Which object is there, one-hot. All 0 if nobody has said.
+Cell = Callable[[Memory, Array], tuple[Memory, Array]]
+Recall = Callable[[Cell, Memory, Array], tuple[Memory, Array]]  # Runs a cell: once, or over time.
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The last three are those of what training knows to be true."""
+
+    image: int
+    joints: int
+    levels: int
+    geometry: int
+    critic_view: int
+    landmarks: int
 
 
 class Decision(struct.PyTreeNode):
@@ -19,50 +37,51 @@ class Decision(struct.PyTreeNode):
     geometry: Float[Array, "... geometry"] | None  # The network's guess at the true state.
 
 
+class Activity(struct.PyTreeNode):
+    """What each layer makes of a batch of frames."""
+
+    encoding: Encoding
+    recalled: Array
+    features: Array
+
+
 class Agent(nnx.Module):
-    """`geometry`, `critic_view` and `landmarks` are the sizes of what training knows to be true."""
+    """`knowledge` has a row for each kind of object, which joins what the frame shows."""
 
     def __init__(
         self,
         settings: AgentSettings,
-        still_views: Frames | None,
+        sizes: Sizes,
+        still_views: Frames | None = None,
+        knowledge: Float[Array, "kinds size"] | None = None,
         *,
-        image_size: int,
-        joints: int,
-        levels: int,
-        geometry: int,
-        critic_view: int,
-        landmarks: int,
         rngs: nnx.Rngs,
     ) -> None:
-        def init(gain: float = 1.0) -> nnx.Initializer:
-            if settings.orthogonal:
-                return nnx.initializers.orthogonal()
-            return nnx.initializers.variance_scaling(gain**2, "fan_in", "uniform")
-
         def linear(inputs: int, outputs: int, gain: float = 1.0) -> nnx.Linear:
-            return nnx.Linear(inputs, outputs, kernel_init=init(gain), rngs=rngs)
+            return nnx.Linear(inputs, outputs, kernel_init=initializer(settings, gain), rngs=rngs)
 
         memory, head = settings.memory_width, settings.head_width
-        self.joints, self.memory_size = joints, 2 * memory
+        self.settings, self.sizes, self.cells_size = settings, sizes, 2 * memory
+        self.kinds, known = (0, 0) if knowledge is None else knowledge.shape
+        self.knowledge = None if knowledge is None else nnx.Variable(knowledge)
         self.steadier = None if still_views is None else Steadier(still_views)
         self.encoder = (
-            Convolutions(settings, image_size, landmarks, init, rngs)
+            Convolutions(settings, sizes.image, sizes.landmarks, rngs)
             if settings.encoder is None
-            else OwnEncoder(settings.encoder(image_size, rngs), image_size)
+            else OwnEncoder(settings.encoder(sizes.image, rngs), sizes.image)
         )
-        seen = self.encoder.outputs
+        seen = self.encoder.outputs + known
         # Two layers, not a cell: the first then runs once over all the steps of a rollout.
         self.gates_from_frame = linear(seen, 4 * memory)
         self.gates_from_memory = linear(memory, 4 * memory)
         self.head = linear(seen + memory, head, 1.4) if head else None
-        self.actor = linear(head or memory, joints * levels, 0.01)
-        self.guess = linear(head or memory, 1 + geometry, 0.1) if settings.guesses else None
+        self.actor = linear(head or memory, sizes.joints * sizes.levels, 0.01)
+        self.guess = linear(head or memory, 1 + sizes.geometry, 0.1) if settings.guesses else None
         width = settings.critic_width
         self.sees_state = width > 0
         self.critic = (
             nnx.Sequential(
-                linear(critic_view, width),
+                linear(sizes.critic_view, width),
                 nnx.relu,
                 linear(width, width),
                 nnx.relu,
@@ -72,6 +91,17 @@ class Agent(nnx.Module):
             else linear(head or memory, 1)
         )
 
+    @property
+    def memory_size(self) -> int:
+        """The memory ends with the labels, so that a policy file needs no other input."""
+        return self.cells_size + self.kinds
+
+    def labels(self, kind: Array) -> Labels | None:
+        return jax.nn.one_hot(kind, self.kinds) if self.kinds else None
+
+    def first_memory(self, kind: Array) -> Memory:
+        return jnp.pad(jax.nn.one_hot(kind, self.kinds), ((0, 0), (self.cells_size, 0)))
+
     def steadied(self, images: Images) -> tuple[Images, Float[Array, "batch 2"]]:
         """The frames that the other methods take, and how many pixels each had been off."""
         if self.steadier is None:
@@ -80,30 +110,52 @@ class Agent(nnx.Module):
 
     def __call__(self, images: Images, memory: Memory) -> tuple[Array, Memory]:
         """One step: the features that `decide` and `value` read, and the next memory."""
-        seen, _ = self.encoder(images)
-        memory, recalled = self._remember(memory, self.gates_from_frame(seen))
-        return self._features(seen, recalled), memory
+        labels = memory[:, self.cells_size :] if self.kinds else None
+        activity, cells = self.activity(
+            images, memory[:, : self.cells_size], labels, lambda cell, *given: cell(*given)
+        )
+        return activity.features, cells if labels is None else jnp.concatenate([cells, labels], -1)
 
     def replay(
-        self, images: UInt8[Array, "time batch height width 3"], memory: Memory, ended: Array
+        self,
+        images: UInt8[Array, "time batch height width 3"],
+        memory: Memory,
+        ended: Array,
+        labels: Labels | None = None,
     ) -> tuple[Float[Array, "time batch features"], Sightings | None]:
         """Many steps at once. The memory is wiped after a step that `ended`."""
-        seen, found = jax.tree.map(
-            lambda flat: flat.reshape(*ended.shape, *flat.shape[1:]),
-            self.encoder(images.reshape(-1, *images.shape[2:])),
-        )
 
-        def step(memory: Memory, inputs: tuple[Array, Array]) -> tuple[Memory, Array]:
-            gates, wiped = inputs
-            memory, recalled = self._remember(memory, gates)
-            return jnp.where(wiped[:, None], 0, memory), recalled
+        def by_time(flat: Array) -> Array:
+            return flat.reshape(*ended.shape, *flat.shape[1:])
 
-        _, recalled = jax.lax.scan(step, memory, (self.gates_from_frame(seen), ended))
-        return self._features(seen, recalled), found
+        def flattened(steps: Array) -> Array:
+            return steps.reshape(ended.size, *steps.shape[2:])
+
+        def over_time(cell: Cell, cells: Memory, gates: Array) -> tuple[Memory, Array]:
+            def step(cells: Memory, inputs: tuple[Array, Array]) -> tuple[Memory, Array]:
+                cells, recalled = cell(cells, inputs[0])
+                return jnp.where(inputs[1][:, None], 0, cells), recalled
+
+            cells, recalled = jax.lax.scan(step, cells, (by_time(gates), ended))
+            return cells, flattened(recalled)
+
+        images, labels = jax.tree.map(flattened, (images, labels))
+        activity, _ = self.activity(images, memory[:, : self.cells_size], labels, over_time)
+        return jax.tree.map(by_time, (activity.features, activity.encoding.found))
+
+    def activity(
+        self, images: Images, cells: Memory, labels: Labels | None, recall: Recall
+    ) -> tuple[Activity, Memory]:
+        encoding = self.encoder(images)
+        seen = encoding.seen
+        if self.knowledge is not None and labels is not None:
+            shares = labels + (1 - labels.sum(-1, keepdims=True)) / self.kinds
+            seen = jnp.concatenate([seen, shares @ jax.lax.stop_gradient(self.knowledge[...])], -1)
+        return self._remembering(encoding, seen, cells, recall)
 
     def decide(self, features: Array) -> Decision:
         logits = self.actor(features)
-        logits = logits.reshape(*logits.shape[:-1], self.joints, logits.shape[-1] // self.joints)
+        logits = logits.reshape(*logits.shape[:-1], self.sizes.joints, self.sizes.levels)
         if self.guess is None:
             return Decision(logits, None, None)
         guess = self.guess(features)
@@ -112,14 +164,18 @@ class Agent(nnx.Module):
     def value(self, features: Array, critic_view: Array) -> Array:
         return self.critic(critic_view if self.sees_state else features)[..., 0]
 
-    def _remember(self, memory: Memory, gates: Array) -> tuple[Memory, Array]:
+    def _remembering(
+        self, encoding: Encoding, seen: Array, cells: Memory, recall: Recall
+    ) -> tuple[Activity, Memory]:
+        cells, features = recall(self._cell, cells, self.gates_from_frame(seen))
+        recalled = features
+        if self.head is not None:
+            features = nnx.relu(self.head(jnp.concatenate([seen, recalled], -1)))
+        return Activity(encoding, recalled, features), cells
+
+    def _cell(self, memory: Memory, gates: Array) -> tuple[Memory, Array]:
         cell, recalled = jnp.split(memory, 2, -1)
         write, keep, news, show = jnp.split(gates + self.gates_from_memory(recalled), 4, -1)
         cell = nnx.sigmoid(keep) * cell + nnx.sigmoid(write) * jnp.tanh(news)
         recalled = nnx.sigmoid(show) * jnp.tanh(cell)
         return jnp.concatenate([cell, recalled], -1), recalled
-
-    def _features(self, seen: Array, recalled: Array) -> Array:
-        if self.head is None:
-            return recalled
-        return nnx.relu(self.head(jnp.concatenate([seen, recalled], -1)))

@@ -1,21 +1,33 @@
 """What turns a frame into features: the published convolutions with our finder, or a user's own."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
+from flax import nnx, struct
 from jaxtyping import Array, Float, UInt8
 
 from nets.finder import Finder, Sightings, standing_out
-from nets.patches import HalvingConv, OverlappingConv, to_patches
+from nets.patches import HalvingConv, Maps, OverlappingConv, to_patches
 from nets.settings import AgentSettings
 
 Images = UInt8[Array, "batch height width 3"]
-Seen = tuple[Float[Array, "batch outputs"], Sightings | None]
 
 STRIDE = 4
+
+
+class Encoding(struct.PyTreeNode):
+    seen: Float[Array, "batch outputs"]
+    found: Sightings | None = None
+    maps: Maps | None = None  # After the first convolution.
+    halved: Array | None = None  # After the second, flattened.
+
+
+def initializer(settings: AgentSettings, gain: float = 1.0) -> nnx.Initializer:
+    if settings.orthogonal:
+        return nnx.initializers.orthogonal()
+    return nnx.initializers.variance_scaling(gain**2, "fan_in", "uniform")
 
 
 class Convolutions(nnx.Module):
@@ -24,9 +36,9 @@ class Convolutions(nnx.Module):
         settings: AgentSettings,
         image_size: int,
         landmarks: int,
-        init: Callable[..., nnx.Initializer],
         rngs: nnx.Rngs,
     ) -> None:
+        init = partial(initializer, settings)
         first, second, dense = settings.first_filters, settings.second_filters, settings.dense_width
         side, width = image_size // STRIDE - 1, settings.finder_width
         self.first = OverlappingConv(3 + settings.normalize, first, STRIDE, init(), rngs=rngs)
@@ -43,18 +55,23 @@ class Convolutions(nnx.Module):
         )
         self.outputs = 2 * dense if width else dense
 
-    def __call__(self, images: Images) -> Seen:
+    def __call__(self, images: Images, beside: tuple[Maps, Array] | None = None) -> Encoding:
+        """`beside` is what another column gives the second and the dense layer."""
         if self.norm is None:
             patches = to_patches(images, STRIDE).astype(jnp.float32) / 255
         else:
             patches = standing_out(images, STRIDE)
         maps = nnx.relu(self.first(patches))
-        seen = self.dense(nnx.relu(self.second(maps)).reshape(-1, self.dense.in_features))
+        halved = self.second(maps)
+        halved = nnx.relu(halved if beside is None else (halved + beside[0]) / 2)
+        halved = halved.reshape(-1, self.dense.in_features)
+        seen = self.dense(halved) if beside is None else (self.dense(halved) + beside[1]) / 2
         seen = nnx.relu(seen if self.norm is None else self.norm(seen))
         if self.finder is None or self.from_landmarks is None:
-            return seen, None
+            return Encoding(seen, None, maps, halved)
         landmarks, found = self.finder(maps, seen)
-        return jnp.concatenate([seen, nnx.relu(self.from_landmarks(landmarks))], -1), found
+        seen = jnp.concatenate([seen, nnx.relu(self.from_landmarks(landmarks))], -1)
+        return Encoding(seen, found, maps, halved)
 
 
 class OwnEncoder(nnx.Module):
@@ -65,5 +82,5 @@ class OwnEncoder(nnx.Module):
         frame = jax.ShapeDtypeStruct((1, image_size, image_size, 3), jnp.float32)
         self.outputs = jax.eval_shape(lambda module, x: module(x), module, frame).shape[-1]
 
-    def __call__(self, images: Images) -> Seen:
-        return self.module(images.astype(jnp.float32) / 255), None
+    def __call__(self, images: Images, beside: object = None) -> Encoding:
+        return Encoding(self.module(images.astype(jnp.float32) / 255))

@@ -45,18 +45,27 @@ class OverlappingConv(nnx.Module):
 class HalvingConv(nnx.Module):
     """An unpadded 5x5 convolution of stride 2, as one of stride 1 over squares of four positions.
 
-    On a CPU its gradient is several times faster than that of XLA's own.
+    On a CPU its gradient is several times faster than that of XLA's own. A `lateral` one is 6x6
+    and has no bias, as in a progressive network, and is padded to give as many positions.
     """
 
-    def __init__(self, inputs: int, outputs: int, init: nnx.Initializer, *, rngs: nnx.Rngs) -> None:
-        self.kernel = nnx.Param(init(rngs.params(), (5, 5, inputs, outputs)))
-        self.bias = nnx.Param(jnp.zeros(outputs))
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        init: nnx.Initializer,
+        *,
+        lateral: bool = False,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.kernel = nnx.Param(init(rngs.params(), (5 + lateral, 5 + lateral, inputs, outputs)))
+        self.bias = None if lateral else nnx.Param(jnp.zeros(outputs))
 
     def __call__(self, maps: Maps) -> Maps:
-        odd, outputs = maps.shape[1] % 2, self.bias.shape[0]
+        odd, (side, *_, outputs) = maps.shape[1] % 2, self.kernel.shape
         squares = to_patches(jnp.pad(maps, ((0, 0), (0, odd), (0, odd), (0, 0))), 2)
-        kernel = jnp.pad(self.kernel[...], ((0, 1), (0, 1), (0, 0), (0, 0)))
+        kernel = jnp.pad(self.kernel[...], ((0, 6 - side), (0, 6 - side), (0, 0), (0, 0)))
         kernel = kernel.reshape(3, 2, 3, -1, outputs).swapaxes(1, 2).reshape(3, 3, -1, outputs)
         layout = ("NHWC", "HWIO", "NHWC")
         halved = jax.lax.conv_general_dilated(squares, kernel, (1, 1), "VALID", None, None, layout)
-        return halved + self.bias[...]
+        return halved if self.bias is None else halved + self.bias[...]

@@ -39,6 +39,24 @@ class AgentSettings:
 
 
 @dataclass(frozen=True)
+class ColumnSettings:
+    """A student's own column beside its teacher. The first four sizes are the published ones."""
+
+    first_filters: int = 8
+    """Filters of the first convolution."""
+    second_filters: int = 8
+    """Filters of the second."""
+    dense_width: int = 16
+    """Width of the dense layer."""
+    memory_width: int = 16
+    """Width of the LSTM."""
+    finder_width: int = 16
+    """Filters of its finder, if the teacher has one."""
+    head_width: int = 64
+    """Width of the layer after the LSTM, if the teacher has one."""
+
+
+@dataclass(frozen=True)
 class GeneratorSettings:
     """A translator's generator."""
 

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from deploy.policy_file import Policy as Policy
     from deploy.safety_settings import Safety as Safety
     from envs_mjx.robots import built_in_models as built_in_models
+    from envs_mjx.settings import ArmSettings as ArmSettings
     from envs_mjx.settings import Randomization as Randomization
     from envs_mjx.settings import TaskSettings as TaskSettings
     from envs_mjx.world import World as World
     from envs_mjx.world import WorldState as WorldState
     from nets.settings import AgentSettings as AgentSettings
+    from nets.settings import ColumnSettings as ColumnSettings
     from nets.settings import DiscriminatorSettings as DiscriminatorSettings
     from nets.settings import GeneratorSettings as GeneratorSettings
     from sim2real_jax.environments import environment as environment
@@ -31,15 +33,18 @@ if TYPE_CHECKING:
     from sim2real_jax.gym import ReachVectorEnv as ReachVectorEnv
     from sim2real_jax.gym import register_environments as register_environments
     from sim2real_jax.hardware.collecting import collect as collect
+    from sim2real_jax.hardware.finetuning import finetune as finetune
     from sim2real_jax.hardware.reaching import reach as reach
     from sim2real_jax.hardware.reaching import reach_many as reach_many
     from sim2real_jax.hardware.reaching import replay as replay
     from sim2real_jax.hardware.trials import run_trials as run_trials
     from sim2real_jax.hardware.trials import save_targets as save_targets
     from sim2real_jax.inspection import inspect as inspect
+    from sim2real_jax.joint_angles import plot_joint_angles as plot_joint_angles
     from sim2real_jax.judging import bench as bench
     from sim2real_jax.judging import evaluate as evaluate
     from sim2real_jax.judging import saliency as saliency
+    from sim2real_jax.lineage import settings_of as settings_of
     from sim2real_jax.pipeline import calibrate as calibrate
     from sim2real_jax.pipeline import export as export
     from sim2real_jax.pipeline import fit as fit
@@ -59,10 +64,15 @@ if TYPE_CHECKING:
     from train.settings import A2CSettings as A2CSettings
     from train.settings import CameraGuess as CameraGuess
     from train.settings import DistillationSettings as DistillationSettings
+    from train.settings import FewShotSettings as FewShotSettings
+    from train.settings import KnowledgeSettings as KnowledgeSettings
     from train.settings import PretrainingSettings as PretrainingSettings
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
+    "sim2real_jax.hardware.finetuning": "finetune",
+    "sim2real_jax.joint_angles": "plot_joint_angles",
+    "sim2real_jax.lineage": "settings_of",
     "deploy.control": "Episode",
     "deploy.drivers": "camera_driver robot_driver",
     "deploy.safety_settings": "Safety",
@@ -76,8 +86,8 @@ _NAMES = {
     "deploy.interfaces": "Camera Robot",
     "deploy.policy_file": "Policy",
     "envs_mjx.robots": "built_in_models",
-    "envs_mjx.settings": "Randomization TaskSettings",
-    "nets.settings": "AgentSettings DiscriminatorSettings GeneratorSettings",
+    "envs_mjx.settings": "ArmSettings Randomization TaskSettings",
+    "nets.settings": "ColumnSettings AgentSettings DiscriminatorSettings GeneratorSettings",
     "sim2real_jax.judging": "bench evaluate saliency",
     "sim2real_jax.pipeline": "calibrate export fit train transfer",
     "sim2real_jax.practice.cell": "PracticeCell",
@@ -91,8 +101,8 @@ _NAMES = {
     "envs_mjx.world": "World WorldState",
     "sim2real_jax.presets": "preset",
     "sim2real_jax.translating": "Translator translate",
-    "train.settings": "A2CSettings CameraGuess DistillationSettings PretrainingSettings "
-    "SicganSettings",
+    "train.settings": "A2CSettings CameraGuess DistillationSettings KnowledgeSettings "
+    "FewShotSettings PretrainingSettings SicganSettings",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted(_MODULES)

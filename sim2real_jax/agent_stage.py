@@ -11,17 +11,18 @@ from envs_mjx.world import World
 from sim2real_jax import hosts
 from sim2real_jax.capacity import check_room
 from sim2real_jax.heat_maps import workspace_map
+from sim2real_jax.joint_angles import save_joint_angles
 from sim2real_jax.pictures import save_figure
 from sim2real_jax.progress import say, stage
+from sim2real_jax.run_agent import inheritance
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import restore, run_world
+from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings
 from sim2real_jax.trainee import Trainee, are_finite
 from sim2real_jax.unfinished import Pace
-from train.a2c import new_agent
 from train.devices import connect, gathered, mesh_for
 from train.evaluate import play
-from train.policy import Actor, AgentActor
+from train.policy import Actor
 from train.scores import SimulatedEvaluation
 from train.trainer import Recipe, Trainer, Training
 
@@ -44,7 +45,7 @@ def train_agent(run: RunFolder, settings: Settings) -> None:
     hosts.meet()
     connect(mesh)
     with stage("Training the policy", recipe.rollouts) as advance:
-        training, first = trainer.start(), trainee.done
+        training, first = trainer.start(inheritance(run, world, settings)), trainee.done
         if first:
             say(f"Resuming after {trainee.steps:,} steps.")
             training = trainer.placed(trainee.resumed(training))
@@ -73,24 +74,13 @@ def _save(trainee: Trainee, whole: Training) -> None:
         trainee.save(whole)
 
 
-def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, AgentActor]:
-    """`settings` are the run's own, with the code that its record only names."""
-    settings = settings or run.settings("agent")
-    if isinstance(name := settings.agent.encoder, str):
-        raise Sim2RealError(
-            f"{run.path} needs the code of your encoder, {name}. In Python, write its policy file "
-            "with `export(run, encoder=...)`, and use that."
-        )
-    world = run_world(run, settings)
-    like = jax.eval_shape(lambda: new_agent(world, settings.agent, jax.random.key(0)))
-    return world, AgentActor.of(restore(run, "agent", like), settings.task)
-
-
 def score(
     world: World, actor: Actor, episodes: int, seed: int, heat_map: Path | None
 ) -> SimulatedEvaluation:
     with stage("Evaluating in simulation"):
         played = play(world, actor, episodes, seed)
     if heat_map is not None:
-        save_figure(heat_map, workspace_map(played.goals, played.distances.min(1)))
+        save_figure(heat_map, workspace_map(played.goals, played.misses.min(1)))
+        if world.task.kinds:
+            save_joint_angles(heat_map.parent, played.joints[:, 1:][played.moved])
     return played.scores()

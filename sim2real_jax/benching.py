@@ -74,7 +74,7 @@ def run_bench(
 
     (out / "camera.png").unlink(missing_ok=True)
     write_table(out / "bench.csv", list(map(asdict, rows)))
-    save_figure(out / "workspace.png", workspace_map(trained.goals, trained.distances.min(1)))
+    save_figure(out / "workspace.png", workspace_map(trained.goals, trained.misses.min(1)))
     if CAMERA in groups:
         turns, rises = np.array(CAMERA_TURNS), np.array(CAMERA_RISES)
         grid = np.reshape(

@@ -20,7 +20,7 @@ from deploy.view_reference import make_reference
 from envs_mjx.settings import USUAL_RED, Randomization
 from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, first_difference
 from sim2real_jax.view_check import check_view
@@ -65,20 +65,21 @@ def _for_real_to_sim(ranges: Randomization) -> Randomization:
 
 @contextmanager
 def in_cell(
-    folder: Path, robot: str, out: Path, settings: Settings
+    folder: Path, robot: Robot, out: Path, settings: Settings
 ) -> Iterator[tuple[RunFolder, Cell]]:
     """The run is claimed only once the capture has proved good, so a bad one leaves nothing."""
-    mjcf, guess = robot_model(robot), settings.camera
+    robot = robot_model(robot, settings)
+    mjcf, guess = robot.mjcf, settings.camera
     model, notes = ArmModel(mjcf), CaptureNotes.read(folder)
     capture = open_capture(folder, model.low, model.high, guess.field_of_view)
-    if notes.robot not in (None, robot):
+    if notes.robot not in (None, robot.name):
         raise Sim2RealError(f"{folder} is a capture of the {notes.robot}. Check --robot.")
     by_markers = locate_camera(capture) if capture.has_markers else None
     capture.photos(16)  # Any unreadable one is an error.
 
     if not capture.has_joints:
         _refuse_other_guess(out, guess)
-    run = RunFolder(out, robot, mjcf, _digest(capture, notes))
+    run = RunFolder(out, robot.name, mjcf, _digest(capture, notes))
     run.refuse_others()
     calibration = None
     if not run.has("calibration"):

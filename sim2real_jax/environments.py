@@ -21,8 +21,9 @@ def environment(
     A run's own are used unless some are given.
     """
     if run is None:
-        robot = robot or "irb120"
-        folder, used = RunFolder(Path(), robot, robot_model(robot), None), Settings()
+        used = Settings()
+        model = robot_model(robot or "irb120", settings or used)
+        folder = RunFolder(Path(), model.name, model.mjcf, None)
     else:
         folder = RunFolder.open(Path(run))
         if robot not in (None, folder.robot):
@@ -36,4 +37,4 @@ def environment(
             f"{run} has no translator yet. Run `sim2real fit`, or do not translate."
         )
     distil = replace(used.distil, when="always" if run and folder.has("distilled") else "never")
-    return run_world(folder, replace(with_keep_out(settings, folder.robot, None), distil=distil))
+    return run_world(folder, replace(with_keep_out(settings, folder.mjcf, None), distil=distil))

@@ -7,10 +7,12 @@ import numpy as np
 
 from deploy.policy_file import PolicyInfo
 from envs_mjx.colours import rgb
-from sim2real_jax.agent_stage import load_actor
+from envs_mjx.world import World
 from sim2real_jax.frozen import world_record
+from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_camera, run_generator
+from sim2real_jax.settings import Settings
 from train.export import export_policy
 
 
@@ -19,18 +21,28 @@ def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
     if encoder is not None:
         settings = replace(settings, agent=replace(settings.agent, encoder=encoder))
     world, actor = load_actor(run, settings)
-    arm, task, ranges, camera = (
-        world.task.arm,
-        settings.task,
-        settings.randomization,
-        run_camera(run),
-    )
+    scene = world.studio.scene
+    to_plain, side = None, scene.camera.width
+    if settings.real_to_sim:
+        to_plain, side = run_generator(run, "translator_back")
+    metadata = policy_info(run, settings, world).to_metadata()
+    if not run.has("finetune"):  # Its cell was never simulated.
+        metadata |= world_record(run, settings, scene)
+    return export_policy(world, actor, metadata, to_plain, side)
+
+
+def policy_info(run: RunFolder, settings: Settings, world: World) -> PolicyInfo:
+    arm, task, ranges = world.task.arm, settings.task, settings.randomization
+    camera = run_camera(run)
     shift_degrees = np.degrees(ranges.knock_distance / np.linalg.norm(camera.position))
     seen: dict[str, Any] = {"camera_settings": {}, "view_reference": None}
     if run.capture_digest is not None:
         with run.record("calibration") as record:
             seen = {name: record[name] for name in seen}
-    info = PolicyInfo(
+    if run.has("knowledge"):
+        with run.record("knowledge") as record:
+            seen["knowledge"] = record["source"]
+    return PolicyInfo(
         robot=run.robot,
         mjcf=run.mjcf,
         joint_low=arm.low.tolist(),
@@ -45,11 +57,6 @@ def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
         keep_out=list(task.keep_out),
         camera=camera,
         camera_slack_degrees=float(ranges.knock_degrees + shift_degrees),
+        objects=list(world.task.kinds),
         **seen,
     )
-    scene = world.studio.scene
-    to_plain, side = None, scene.camera.width
-    if settings.real_to_sim:
-        to_plain, side = run_generator(run, "translator_back")
-    metadata = info.to_metadata() | world_record(run, settings, scene)
-    return export_policy(world, actor, metadata, to_plain, side)

@@ -56,9 +56,11 @@ def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, 
 class FrozenActor:
     policy: Policy
 
-    @property
-    def memory_size(self) -> int:
-        return len(self.policy.blank_memory)
+    def first_memory(self, kind: np.ndarray) -> np.ndarray:
+        policy, names = self.policy, self.policy.info.objects
+        return np.stack(
+            [policy.memory_for(names[n]) if names else policy.blank_memory for n in kind]
+        )
 
     @property
     def tells_arrival(self) -> bool:

@@ -43,7 +43,7 @@ def inspect(
     capture: Path | str, *, robot: str, out: Path | str | None = None, camera: CameraGuess = GUESS
 ) -> Inspection:
     """Check a capture, and save the simulated arm's outline over some of its photos."""
-    folder, mjcf = Path(capture), robot_model(robot)
+    folder, mjcf = Path(capture), robot_model(robot).mjcf
     overlay = Path(out or f"{folder.resolve().name}-overlay.png")
     if overlay.suffix.lower() not in (".png", ".jpg", ".jpeg") or (out and overlay.exists()):
         raise Sim2RealError(f"Cannot save the overlay as {overlay}. Name a new .png or .jpg file.")

@@ -103,11 +103,15 @@ def _open(source: Path, seed: int) -> "tuple[World, Actor, Settings]":
 
         return open_frozen(source)
     run = RunFolder.open(source)
+    if run.has("finetune"):
+        raise Sim2RealError(
+            f"{source} learnt on the robot, and has no simulated cell. Use `sim2real trials`."
+        )
     settings = run.settings("agent")
     if settings.agent.encoder is not None and run.policy.exists():
         return _open(run.policy, seed)  # The folder holds no code, and the file needs none.
 
-    from sim2real_jax.agent_stage import load_actor
+    from sim2real_jax.run_agent import load_actor
 
     return *load_actor(run), settings
 

@@ -11,6 +11,7 @@ from flax import nnx
 from deploy.errors import Sim2RealError
 from envs_mjx.arm import load_arm
 from envs_mjx.reach import Reach
+from envs_mjx.tasks import new_task
 from sim2real_jax.presets import preset
 from sim2real_jax.settings import Settings
 from train.devices import use_every_core
@@ -30,7 +31,7 @@ def fingerprints(settings: Settings, mjcf: str) -> dict[str, str]:
     """Of the sums that each does, so an edit shows even in a constant from outside it."""
     traced = {}
     if settings.task.reward is not None:
-        traced["reward"] = _traced_reward(Reach(load_arm(mjcf), settings.task))
+        traced["reward"] = _traced_reward(new_task(load_arm(mjcf), settings.task))
     if settings.agent.encoder is not None:
         traced["encoder"] = _traced_encoder(settings)
     digests = {}

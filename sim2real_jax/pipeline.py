@@ -11,8 +11,10 @@ from sim2real_jax import hosts
 from sim2real_jax.cell_stage import in_cell
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.judging import SEED as EVALUATION_SEED
+from sim2real_jax.lineage import student_settings
 from sim2real_jax.preparing import ensure_translator, prepared
 from sim2real_jax.progress import say, stage
+from sim2real_jax.robots import Robot
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, from_json
 from train.scores import SimulatedEvaluation
@@ -30,7 +32,7 @@ class Result:
 
 
 def calibrate(
-    capture: Path | str, *, robot: str, out: Path | str, camera: CameraGuess = DEFAULTS.camera
+    capture: Path | str, *, robot: Robot, out: Path | str, camera: CameraGuess = DEFAULTS.camera
 ) -> Calibration:
     """Find the camera from a capture's markers, or without them from the arm itself."""
     settings = Settings(camera=camera)
@@ -39,7 +41,9 @@ def calibrate(
         return cell.camera
 
 
-def fit(capture: Path | str, *, robot: str, out: Path | str, settings: Settings = DEFAULTS) -> Path:
+def fit(
+    capture: Path | str, *, robot: Robot, out: Path | str, settings: Settings = DEFAULTS
+) -> Path:
     """Fit the translator to a capture. Returns a sheet of samples to look at."""
     settings.check()
     with in_cell(Path(capture), robot, Path(out), settings) as (run, cell):
@@ -48,11 +52,20 @@ def fit(capture: Path | str, *, robot: str, out: Path | str, settings: Settings 
 
 
 def train(
-    *, robot: str, out: Path | str, capture: Path | str | None = None, settings: Settings = DEFAULTS
+    *,
+    robot: Robot,
+    out: Path | str,
+    capture: Path | str | None = None,
+    teacher: Path | str | None = None,
+    settings: Settings | None = None,
 ) -> Result:
-    """Train, evaluate and export a policy: for a capture's cell, or else on plain frames."""
-    photos = None if capture is None else Path(capture)
-    with prepared(robot, Path(out), photos, settings) as (run, settings):
+    """Train, evaluate and export a policy: for a capture's cell, or else on plain frames.
+
+    `teacher` is a run to start from. Its settings are used unless some are given.
+    """
+    photos, older = (None if path is None else Path(path) for path in (capture, teacher))
+    settings = settings or (DEFAULTS if older is None else student_settings(older))
+    with prepared(robot, Path(out), photos, settings, teacher=older) as (run, settings):
         if run.has("agent"):
             say(f"Using the agent already in {run.path}.")
         else:
@@ -88,7 +101,8 @@ def _refuse_diverged(run: RunFolder) -> None:
 def _evaluate_and_export(run: RunFolder, settings: Settings, exported: bool) -> None:
     with exporting(run, run.policy, settings.agent.encoder) if exported else nullcontext():
         if not run.has("evaluation"):
-            from sim2real_jax.agent_stage import load_actor, score
+            from sim2real_jax.agent_stage import score
+            from sim2real_jax.run_agent import load_actor
 
             world, actor = load_actor(run, settings)
             episodes, heat_map = settings.evaluation_episodes, run.path / "evaluation.png"
@@ -98,7 +112,7 @@ def _evaluate_and_export(run: RunFolder, settings: Settings, exported: bool) -> 
 
 
 def transfer(
-    capture: Path | str, *, robot: str, out: Path | str, settings: Settings = DEFAULTS
+    capture: Path | str, *, robot: Robot, out: Path | str, settings: Settings = DEFAULTS
 ) -> Result:
     """Every stage, from a capture folder to `out/policy.onnx`."""
     check_exportable(settings)

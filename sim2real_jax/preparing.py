@@ -12,9 +12,10 @@ from deploy.errors import Sim2RealError
 from deploy.safety_settings import merged
 from sim2real_jax import hosts
 from sim2real_jax.cell_stage import Cell, in_cell
+from sim2real_jax.lineage import Lineage
 from sim2real_jax.progress import quiet, say
 from sim2real_jax.resources import TooLittleMemory, shortages_named
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, first_difference, to_json
 
@@ -25,22 +26,30 @@ FREE_TO_CHANGE = ("check_translator", "export")  # They alter nothing that is le
 
 @contextmanager
 def prepared(
-    robot: str, out: Path, capture: Path | None, settings: Settings, sweep: Any = None
+    robot: Robot,
+    out: Path,
+    capture: Path | None,
+    settings: Settings,
+    *,
+    sweep: Any = None,
+    teacher: Path | None = None,
 ) -> Iterator[tuple[RunFolder, Settings]]:
     """The run, held, and the settings as they suit it. Other processes wait for the leader."""
     settings.check()
-    settings = with_keep_out(settings, robot, capture)
+    robot = robot_model(robot, settings)
+    settings = with_keep_out(settings, robot.mjcf, capture)
     if capture is None and settings.real_to_sim:
         raise Sim2RealError("real_to_sim needs photos of the cell. Give --capture.")
     with hosts.together(), ExitStack() as stack:
-        settings, own = _with_own_code(settings, robot)
+        settings, own = _with_own_code(settings, robot.mjcf)
+        lineage = Lineage.of(settings, robot.mjcf, teacher)
         if not hosts.leads():
             stack.enter_context(quiet(sweep is None))
             hosts.meet()
             if not (out / "plan.json").exists():
                 raise Sim2RealError(f"{out} is not the first process's run. {hosts.SHARE_OR_PART}")
         if capture is None:
-            run, cell = RunFolder(out, robot, robot_model(robot), None), None
+            run, cell = RunFolder(out, robot.name, robot.mjcf, None), None
             stack.enter_context(run.claimed())
         else:
             run, cell = stack.enter_context(in_cell(capture, robot, out, settings))
@@ -48,7 +57,9 @@ def prepared(
         translated = cell is not None and settings.translate
         if translated:
             _refuse_other_translator(run, settings)
-        _hold_to_plan(run, settings, own, sweep)
+        _hold_to_plan(run, settings, own | lineage.digests, sweep)
+        if hosts.leads():
+            lineage.store(run)
         try:
             with shortages_named(out):
                 if cell is not None and translated:
@@ -62,24 +73,24 @@ def prepared(
             raise
 
 
-def with_keep_out(settings: Settings, robot: str, capture: Path | None) -> Settings:
+def with_keep_out(settings: Settings, mjcf: str, capture: Path | None) -> Settings:
     """Training keeps out of the boxes that the capture was taken with, too."""
     noted = () if capture is None else CaptureNotes.read(capture).keep_out
     boxes = merged(noted, settings.task.keep_out)
-    model = ArmModel(robot_model(robot), settings.task.margin, boxes)
+    model = ArmModel(mjcf, settings.task.margin, boxes)
     if refusal := model.refusal(model.home, model.home):
         raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
     return replace(settings, task=replace(settings.task, keep_out=boxes))
 
 
-def _with_own_code(settings: Settings, robot: str) -> tuple[Settings, dict[str, str]]:
+def _with_own_code(settings: Settings, mjcf: str) -> tuple[Settings, dict[str, str]]:
     if settings.task.reward is None and settings.agent.encoder is None:
         return settings, {}
     from sim2real_jax import own_code
 
     if settings.task.reward is not None:
         settings = own_code.learning_from_reward(settings)
-    return settings, own_code.fingerprints(settings, robot_model(robot))
+    return settings, own_code.fingerprints(settings, mjcf)
 
 
 def _hold_to_plan(run: RunFolder, settings: Settings, own: dict[str, str], sweep: Any) -> None:
@@ -95,7 +106,7 @@ def _hold_to_plan(run: RunFolder, settings: Settings, own: dict[str, str], sweep
         raise Sim2RealError(f"{run.path} holds {kind}. Choose a new --out.")
     differences = [
         first_difference(planned, given),
-        *(f"another {name} of yours" for name in own if own[name] != own_before.get(name)),
+        *(f"another {n} of yours" for n in own | own_before if own.get(n) != own_before.get(n)),
         *(f"{n} {before[n]}, not {sweep[n]}" for n in sweep or {} if sweep[n] != before[n]),
     ]
     if difference := next(filter(None, differences), None):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from deploy.errors import Sim2RealError
-from envs_mjx.mdps import MDPS
+from envs_mjx.mdps import GRASP, MDPS
 from envs_mjx.settings import Randomization
 from nets.settings import AgentSettings, DiscriminatorSettings, GeneratorSettings
 from sim2real_jax.settings import Settings
@@ -148,12 +148,15 @@ _OUR_LEARNER = Settings(
     agent=AgentSettings(steady=False),
     a2c=A2CSettings(reward_scale=0.02),
 )
+_GRASP = replace(_OUR_LEARNER, task=GRASP, steps=150_000)
 PRESETS = {
     "default": Settings(),
     "paper": PAPER,
     "reward": Settings(a2c=FROM_REWARD),
     **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
     **{name: replace(_OUR_LEARNER, task=task) for name, task in MDPS.items()},
+    "grasp": _GRASP,
+    "grasp-colours": replace(_GRASP, randomization=Randomization.none(second_colour=0.5)),
 }
 
 

@@ -15,8 +15,8 @@ from envs_mjx.arm import load_arm
 from envs_mjx.camera import Pinhole
 from envs_mjx.observe import Studio
 from envs_mjx.ranges import Ranges
-from envs_mjx.reach import Reach
 from envs_mjx.scene import Scene, plain_scene, published_camera
+from envs_mjx.tasks import new_task
 from envs_mjx.world import World
 from nets.generator import Generator, new_generator
 from nets.settings import GeneratorSettings
@@ -82,7 +82,7 @@ def build_world(
         fine = None if side == size else scene_of_size(side)
         studio = studio.replace(translator=generator, fine=fine)
         studio = studio.replace(scene=scene.replace(table=jax.jit(Studio.table_colour)(studio)))
-    return World(Reach(scene.arm, settings.task), studio)
+    return World(new_task(scene.arm, settings.task), studio)
 
 
 def translator_name(run: RunFolder, settings: Settings) -> str | None:

@@ -10,9 +10,15 @@ import tyro
 
 from deploy.errors import Sim2RealError
 from envs_mjx.colours import rgb
-from envs_mjx.settings import MOST_COLOURS, UNIFORM, Randomization, Shape, TaskSettings
-from nets.settings import AgentSettings
-from train.settings import A2CSettings, CameraGuess, DistillationSettings, SicganSettings
+from envs_mjx.settings import MOST_COLOURS, UNIFORM, ArmSettings, Randomization, Shape, TaskSettings
+from nets.settings import AgentSettings, ColumnSettings
+from train.settings import (
+    A2CSettings,
+    CameraGuess,
+    DistillationSettings,
+    KnowledgeSettings,
+    SicganSettings,
+)
 
 Tree = TypeVar("Tree")
 
@@ -24,6 +30,16 @@ RANGES = {
     "goal_height": (0.03, 0.4),
     "target_size": (0.02, 0.12),
     "success_distance": (0.005, 0.2),
+    "success_degrees": (1, 180),
+    "second_colour": (0, 1),
+    "knowledge.size": (3, 4096),
+    "student.head_width": (1, 4096),
+    "workspace": (-3, 3),
+    "table_height": (-1.5, 1.5),
+    "tool_offset": (0, 0.5),
+    "camera_side": (-180, 180),
+    **dict.fromkeys(["home_degrees", "low_degrees", "high_degrees"], (-720, 720)),
+    "updates_a_step": (0.01, 100),
     "margin": (0, 0.05),
     "target_scale": (0.1, 5),
     "camera_turn": (-90, 90),
@@ -94,9 +110,14 @@ class Settings:
     """Simulated episodes that score the finished policy."""
     export: bool = True
     """Write the policy file. Experiments that stay in simulation finish sooner without."""
+    inherit: Literal["progressive", "fine-tune"] = "progressive"
+    """With a teacher: freeze it and train a student beside it, or train a copy of it."""
+    arm: Annotated[ArmSettings, tyro.conf.arg(name="")] = field(default_factory=ArmSettings)
     task: Annotated[TaskSettings, tyro.conf.arg(name="")] = field(default_factory=TaskSettings)
     randomization: Randomization = field(default_factory=Randomization)
     agent: AgentSettings = field(default_factory=AgentSettings)
+    student: ColumnSettings = field(default_factory=ColumnSettings)
+    knowledge: KnowledgeSettings = field(default_factory=KnowledgeSettings)
     a2c: A2CSettings = field(default_factory=A2CSettings)
     sicgan: SicganSettings = field(default_factory=SicganSettings)
     distil: DistillationSettings = field(default_factory=DistillationSettings)
@@ -111,15 +132,13 @@ class Settings:
         for name, own in (("reward", self.task.reward), ("encoder", self.agent.encoder)):
             if not (own is None or callable(own)):
                 raise Sim2RealError(f"{name} is {own!r}. Give a function or a class.")
-        for name, value in flatten(to_json(self)):
-            # The arm's model checks the boxes as it builds them.
-            unchecked = name.endswith(("keep_out", "_colours", "_shapes"))
-            left_out = name.endswith(("near_levels", "goal_deadlines")) and not value
-            if not (unchecked or left_out or isinstance(value, str | None)):
-                check_range(name, value)
-        _check_choices(self)
+        check_group(self)
         self._check_translator()
         _check_task(self.task)
+        if self.knowledge.level != "none" and self.task.kind != "grasp":
+            raise Sim2RealError("Knowledge is about the grasp task's objects. Add --preset grasp.")
+        if (area := self.arm.workspace) and not (area[0] < area[1] and area[2] < area[3]):
+            raise Sim2RealError("Give --workspace as XMIN XMAX YMIN YMAX, each least before most.")
         if self.image_size % 4:
             raise Sim2RealError(f"image_size is {self.image_size}. Give a multiple of 4.")
 
@@ -138,6 +157,17 @@ class Settings:
             raise Sim2RealError("Give sicgan.adversarial_weight or paired_weight above 0.")
         if self.real_to_sim and not self.translate:
             raise Sim2RealError("real_to_sim needs a translator. Leave out --no-translate.")
+
+
+def check_group(group: Any) -> None:
+    """Every number's range, and every choice."""
+    for name, value in flatten(to_json(group)):
+        # The arm's model checks the boxes as it builds them.
+        unchecked = name.endswith(("keep_out", "_colours", "_shapes"))
+        left_out = name.endswith(("near_levels", "goal_deadlines", "_degrees")) and value == []
+        if not (unchecked or left_out or isinstance(value, str | None)):
+            check_range(name, value)
+    _check_choices(group)
 
 
 def _check_task(task: TaskSettings) -> None:

@@ -14,13 +14,15 @@ from deploy.errors import Sim2RealError, reading
 from sim2real_jax.presets import preset as named_preset
 from sim2real_jax.settings import Settings, flatten
 
-AS_FLAGS = {"target_colour": "target_colours"}
+AS_FLAGS = {"task": "kind", "target_colour": "target_colours"}
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 MOST_BYTES = 10**6
 
 
-def load_settings(file: Path | str, *, preset: str | None = None) -> Settings:
-    """The file's values over those of a preset: this one, the file's own, or the default."""
+def load_settings(
+    file: Path | str, *, preset: str | None = None, otherwise: Settings | None = None
+) -> Settings:
+    """The file's values over those of a preset: this one, the file's own, or else these."""
     file = Path(file)
     with reading(file, "It must be TOML in UTF-8, with lines such as steps = 100_000."):
         if file.stat().st_size > MOST_BYTES:
@@ -30,7 +32,8 @@ def load_settings(file: Path | str, *, preset: str | None = None) -> Settings:
             raise ValueError("it has no settings")
     try:
         own = [str(value) for name, value in pairs if name.lower() == "preset"]
-        base = named_preset(preset or next(iter(own), "default"))
+        name = preset or next(iter(own), None)
+        base = named_preset(name) if name else otherwise or Settings()
         return changed(base, [pair for pair in pairs if pair[0].lower() != "preset"])
     except Sim2RealError as error:
         raise Sim2RealError(f"{file}: {error}") from None

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import sim2real_jax as s2r
-from sim2real_jax.agent_stage import load_actor
+from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 
 TINY_FILE = Path(__file__).with_name("tiny.toml")

@@ -3,13 +3,15 @@
 import jax
 import optax
 from flax import nnx, struct
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
 from envs_mjx.arrays import Scalar
 from envs_mjx.observe import landmark_count
 from envs_mjx.world import World
-from nets.agent import Agent
-from nets.settings import AgentSettings
+from nets.agent import Agent, Sizes
+from nets.progressive import Student
+from nets.settings import AgentSettings, ColumnSettings
+from nets.steadier import Frames, Steadier
 from train.a2c_loss import Losses, measure_losses, total_loss
 from train.devices import mean_over_devices
 from train.experience import Experience
@@ -28,18 +30,39 @@ class Learner(struct.PyTreeNode):
         return cls(agent, _optimizer(settings, 1).init(agent))
 
 
-def new_agent(world: World, settings: AgentSettings, key: Array) -> Agent:
+class Inheritance(struct.PyTreeNode):
+    """What a new agent starts from. With a teacher and no column, it starts as a copy."""
+
+    teacher: Agent | None = None
+    knowledge: Float[Array, "kinds size"] | None = None
+    column: ColumnSettings | None = struct.field(pytree_node=False, default=None)
+    still_views: Frames | None = None  # Of the cell, if that is not the teacher's.
+
+
+def new_agent(
+    world: World, settings: AgentSettings, key: Array, given: Inheritance | None = None
+) -> Agent:
+    given, rngs = given or Inheritance(), nnx.Rngs(key)
+    if given.teacher is None:
+        views = world.studio.still_views() if settings.steady else None
+        return Agent(settings, sizes_of(world), views, given.knowledge, rngs=rngs)
+    agent = nnx.clone(given.teacher)
+    if given.column is not None:
+        agent = Student(agent, given.column, rngs=rngs)
+    if agent.steadier is not None and given.still_views is not None:
+        agent.steadier = Steadier(given.still_views)
+    return agent
+
+
+def sizes_of(world: World) -> Sizes:
     task = world.task
-    return Agent(
-        settings,
-        world.studio.still_views() if settings.steady else None,
-        image_size=world.image_size,
+    return Sizes(
+        image=world.image_size,
         joints=world.joint_count,
         levels=len(task.settings.action_levels),
         geometry=task.geometry_size,
         critic_view=task.geometry_size + 3,
         landmarks=landmark_count(world.joint_count),
-        rngs=nnx.Rngs(key),
     )
 
 
@@ -48,18 +71,22 @@ def improve(
     learner: Learner,
     updates: int,
     seen: Experience,
-    on_policy: Bool[Array, "batch"],
+    on_policy: Bool[Array, "... batch"],
+    behaviour: Agent | None = None,
 ) -> tuple[Learner, dict[str, Scalar]]:
-    """One of so many `updates`. Also gives each loss, and the size of the new weights."""
+    """One of so many `updates`. Also gives each loss, and the size of the new weights.
+
+    The gradient is taken at `behaviour`, if the steps are those of such an older copy.
+    """
 
     def loss(agent: Agent) -> tuple[Scalar, Losses]:
-        features, found = agent.replay(seen.images, seen.memory[0], seen.ended)
+        features, found = agent.replay(seen.images, seen.memory[0], seen.ended, seen.labels)
         values = agent.value(features, seen.critic_views)
         losses = measure_losses(agent.decide(features), found, values, seen.targets, on_policy)
         return total_loss(settings, losses), losses
 
     agent = learner.agent
-    gradients, losses = mean_over_devices(jax.grad(loss, has_aux=True)(agent))
+    gradients, losses = mean_over_devices(jax.grad(loss, has_aux=True)(behaviour or agent))
     changes, state = _optimizer(settings, updates).update(gradients, learner.optimizer, agent)
     agent = optax.apply_updates(agent, changes)
     figures = {f"{name}_loss": value for name, value in vars(losses).items()}

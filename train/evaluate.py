@@ -20,9 +20,17 @@ from envs_mjx.reach import Reach
 from envs_mjx.world import World, WorldState
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
 from train.policy import Actor, AgentActor
-from train.scores import PUBLISHED_DISTANCES, Played
+from train.scores import PUBLISHED_DISTANCES, Played, miss
 
 BATCH = 40
+
+
+class Truth(NamedTuple):
+    goals: Array
+    tools: Array
+    angles: Array
+    joints: Array
+    refused: Array  # The step before.
 
 
 class Moment(NamedTuple):
@@ -30,9 +38,7 @@ class Moment(NamedTuple):
 
     images: Array
     levels: Array
-    goals: Array
-    tools: Array
-    refused: Array  # The step before.
+    truth: Truth
     memory: Array | np.ndarray
     arrived: Array
 
@@ -45,14 +51,14 @@ def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> 
     world = place(world.replace(task=task), mesh, WHOLE)
     act: Any = (place(actor, mesh, WHOLE) if isinstance(actor, AgentActor) else actor).act
     episodes, moving = start(world, seed, np.arange(first, first + BATCH)), False
-    blank = (np.zeros((BATCH, n), np.float32) for n in (task.arm.joint_count, actor.memory_size))
-    actions, memory = place(tuple(blank), mesh, SPLIT)
+    still = np.zeros((BATCH, task.arm.joint_count), np.float32)
+    actions, memory = place(
+        (still, actor.first_memory(np.asarray(episodes.task.kind))), mesh, SPLIT
+    )
     while True:
-        episodes, (images, levels, goals, tools, refused) = advance(
-            world, episodes, actions, moving
-        )
+        episodes, images, levels, truth = advance(world, episodes, actions, moving)
         *given, arrived = act(images, memory, levels)
-        yield Moment(images, levels, goals, tools, refused, memory, arrived)
+        yield Moment(images, levels, truth, memory, arrived)
         (actions, memory), moving = place(given, mesh, SPLIT), True
 
 
@@ -64,24 +70,27 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
     for first in range(0, episodes, BATCH):
         steps, ended = [], np.zeros(BATCH, bool)
         for now in islice(moments(world, actor, seed, first, target), length):
-            goals, tools, refused, arrived = jax.device_get(
-                (now.goals, now.tools, now.refused, now.arrived)
+            (goals, *truth), arrived = jax.device_get((now.truth, now.arrived))
+            tools, angles, *_ = truth
+            ended = (
+                ended | arrived | (miss(np.linalg.norm(tools - goals, axis=-1), angles) <= nearest)
             )
-            ended = ended | arrived | (np.linalg.norm(tools - goals, axis=-1) <= nearest)
-            steps.append((tools, refused, arrived, ended))
+            steps.append((*truth, arrived, ended))
             if ended.all():
                 break
         steps += steps[-1:] * (length - len(steps))  # Past every end, so never counted.
         batches.append((goals, *(np.stack(part, 1) for part in zip(*steps, strict=True))))
-    goals, paths, refused, arrived, stopped = (
+    goals, paths, angles, joints, refused, arrived, stopped = (
         np.concatenate(parts)[:episodes] for parts in zip(*batches, strict=True)
     )
     distances, refused = np.linalg.norm(paths - goals[:, None], axis=-1), refused[:, 1:]
     rewards = {
-        within: np.asarray(_rewards(world.task, distances, refused, within))
+        within: np.asarray(
+            _rewards(world.task, distances, angles, refused, miss(distances, angles) <= within)
+        )
         for within in PUBLISHED_DISTANCES
     }
-    return Played(goals, paths, arrived[:, :-1], stopped[:, :-1], refused, rewards)
+    return Played(goals, paths, arrived[:, :-1], stopped[:, :-1], refused, rewards, angles, joints)
 
 
 @cache
@@ -100,15 +109,16 @@ def _start(world: World, seed: Array, numbers: Array) -> WorldState:
 
 def _advance(
     world: World, episodes: WorldState, actions: Array, moving: Array
-) -> tuple[WorldState, tuple[Array, ...]]:
+) -> tuple[WorldState, Array, Array, Truth]:
     after, outcome = jax.vmap(world.step)(episodes, actions)
     episodes = choose(jnp.asarray(moving), after, episodes)
     states = episodes.task
-    seen = (world.observe(episodes), world.task.levels(states))
-    return episodes, (*seen, states.goal, states.pose.tool, outcome.refused)
+    pose, angles = states.pose, world.task.angle(states)
+    truth = Truth(states.goal, pose.tool, angles, pose.joints, outcome.refused)
+    return episodes, world.observe(episodes), world.task.levels(states), truth
 
 
 @jax.jit
-def _rewards(task: Reach, distances: Array, refused: Array, within: float) -> Array:
-    before, after = distances[:, :-1], distances[:, 1:]
-    return task.reward(before, after, after <= within, refused, 1 + jnp.arange(after.shape[1]))
+def _rewards(task: Reach, distances: Array, angles: Array, refused: Array, won: Array) -> Array:
+    errors = distances[:, :-1], distances[:, 1:], angles[:, 1:]
+    return task.reward(*errors, won[:, 1:], refused, 1 + jnp.arange(refused.shape[1]))

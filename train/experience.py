@@ -8,6 +8,7 @@ from flax import struct
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar
+from envs_mjx.reach import Reach
 from envs_mjx.teacher import teacher_action
 from envs_mjx.world import World
 from nets.agent import Agent
@@ -23,6 +24,7 @@ class Experience(struct.PyTreeNode):
     images: Array
     memory: Array  # Before its first step.
     ended: Array
+    labels: Array | None
     critic_views: Array
     targets: Targets
 
@@ -36,8 +38,14 @@ def collect(
 ) -> tuple[Experience, Playing, dict[str, Scalar]]:
     """Also gives the episodes to go on with, and the mean of each part of a step's outcome."""
     following, steps = rollout(settings, world, agent, playing)
-    views = jax.vmap(jax.vmap(world.task.critic_view))(steps.before)
-    targets = _targets(settings, world, agent, steps, views, following)
+    last_features = steps.features[-1]
+    if not agent.sees_state:
+        last_features, _ = agent(
+            agent.steadied(world.observe(following.states))[0], following.memory
+        )
+    last_value = agent.value(last_features, jax.vmap(world.task.critic_view)(following.states.task))
+    latest = experience_of(settings, world.task, agent, steps, playing.memory, last_value)
+    targets = latest.targets
     gained = targets.advantage
     rates, mean, square = mean_over_devices(
         jax.tree.map(jnp.mean, (vars(steps.outcome), gained, gained**2))
@@ -45,23 +53,20 @@ def collect(
     if settings.normalize_advantages:
         spread = jnp.sqrt(jnp.abs(square - mean**2) + 1e-8)
         targets = targets.replace(advantage=(gained - mean) / spread)
-    latest = Experience(steps.images, playing.memory[None], steps.outcome.ended, views, targets)
-    return latest.swapped(), following, rates
+    return latest.replace(targets=targets).swapped(), following, rates
 
 
-def _targets(
-    settings: A2CSettings, world: World, agent: Agent, steps: Step, views: Array, last: Playing
-) -> Targets:
-    task, states = world.task, steps.before
+def experience_of(
+    settings: A2CSettings, task: Reach, agent: Agent, steps: Step, memory: Array, last_value: Array
+) -> Experience:
+    """`memory` is that before the steps, and `last_value` that of the state after them."""
+    states = steps.before
+    views = jax.vmap(jax.vmap(task.critic_view))(states)
     values = agent.value(steps.features, views)
-    last_features = steps.features[-1]
-    if not agent.sees_state:
-        last_features, _ = agent(agent.steadied(world.observe(last.states))[0], last.memory)
-    last_value = agent.value(last_features, jax.vmap(task.critic_view)(last.states.task))
     outcome = steps.outcome.replace(reward=settings.reward_scale * steps.outcome.reward)
     gained = advantages(outcome, values, last_value, settings.discount, settings.trace_decay)
     taught = jax.vmap(jax.vmap(partial(teacher_action, task)))(states)
-    return Targets(
+    targets = Targets(
         choice=steps.choice,
         advantage=gained,
         value=values + gained,
@@ -71,3 +76,5 @@ def _targets(
         landmarks=steps.landmarks,
         present=states.present,
     )
+    labels = agent.labels(states.kind)
+    return Experience(steps.images, memory[None], outcome.ended, labels, views, targets)

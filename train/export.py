@@ -38,7 +38,7 @@ def export_policy(
     (batch,) = jax.export.symbolic_shape("N")
     inputs = [
         jax.ShapeDtypeStruct((batch, side, side, 3), jnp.uint8),
-        jax.ShapeDtypeStruct((batch, actor.memory_size), jnp.float32),
+        jax.ShapeDtypeStruct((batch, actor.agent.memory_size), jnp.float32),
     ]
     # jax2onnx would leave its own cumsum in JAX, and its own operations in JAX's caches.
     with patch.object(jnp, "cumsum", jnp.cumsum):

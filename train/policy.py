@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
@@ -17,8 +18,7 @@ Move = tuple[Float[Array, "batch joints"], Memory, Bool[Array, "batch"]]
 class Actor(Protocol):
     """`act` gives each joint's action, the next memory, and whether it has arrived."""
 
-    @property
-    def memory_size(self) -> int: ...
+    def first_memory(self, kind: np.ndarray) -> np.ndarray: ...
 
     @property
     def tells_arrival(self) -> bool: ...
@@ -40,9 +40,9 @@ class AgentActor(struct.PyTreeNode):
             task.tells_arrival and agent.guess is not None,
         )
 
-    @property
-    def memory_size(self) -> int:
-        return self.agent.memory_size
+    def first_memory(self, kind: np.ndarray) -> np.ndarray:
+        cells = np.zeros((len(kind), self.agent.cells_size))
+        return np.c_[cells, kind[:, None] == np.arange(self.agent.kinds)].astype(np.float32)
 
     def act(self, images: Images, memory: Memory, levels: Array) -> Move:
         return jax.jit(AgentActor.__call__)(self, images, memory, levels)

@@ -28,8 +28,8 @@ class Playing(struct.PyTreeNode):
     def start(cls, world: World, agent: Agent, seed: Array | int, numbers: Array) -> "Playing":
         own = jax.vmap(partial(jax.random.fold_in, jax.random.key(seed)))(numbers)
         first, later = jax.vmap(jax.random.split, out_axes=1)(own)
-        memory = jnp.zeros((len(numbers), agent.memory_size))
-        return cls(jax.vmap(world.reset)(first), memory, jax.random.key_data(later))
+        states = jax.vmap(world.reset)(first)
+        return cls(states, agent.first_memory(states.task.kind), jax.random.key_data(later))
 
     @property
     def keys(self) -> Array:
@@ -54,7 +54,7 @@ def rollout(
     length, states = settings.rollout_steps, playing.states
     keys = jax.vmap(partial(jax.random.split, num=length + 3), out_axes=1)(playing.keys)
     # XLA draws these far faster all at once than a step at a time.
-    shape = (length, agent.joints, len(world.task.settings.action_levels))
+    shape = (length, world.joint_count, len(world.task.settings.action_levels))
     noise = jax.vmap(partial(jax.random.gumbel, shape=shape), out_axes=1)(keys[1])
     fresh = jax.tree.map(
         lambda leaf: leaf.reshape(length, -1, *leaf.shape[1:]),
@@ -71,7 +71,8 @@ def rollout(
         choice = jnp.argmax(agent.decide(features).logits + noise, -1)
         actions = jnp.take_along_axis(world.task.levels(states.task)[:, 0], choice, -1)
         after, outcome = jax.vmap(world.step)(states, actions)
-        following = choose(outcome.ended, (replacement, jnp.zeros_like(memory)), (after, memory))
+        anew = replacement, agent.first_memory(replacement.task.kind)
+        following = choose(outcome.ended, anew, (after, memory))
         return following, Step(states.task, images, marks, features, choice, outcome)
 
     (states, memory), steps = jax.lax.scan(step, (states, playing.memory), (noise, fresh))

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 PUBLISHED_DISTANCES = (0.05, 0.10)
+PUBLISHED_DEGREES = (15, 20)  # That go with those, where the gripper's turn counts.
 Z_95 = 1.96
+
+
+def miss(distances: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """A distance that is within each published one only if the angle is within its own too."""
+    as_distance = np.interp(degrees, (0, *PUBLISHED_DEGREES, 180), (0, *PUBLISHED_DISTANCES, 1))
+    return np.maximum(distances, as_distance)
 
 
 @dataclass(frozen=True)
@@ -54,33 +61,39 @@ class Played:
     stopped: np.ndarray
     refused: np.ndarray
     rewards: dict[float, np.ndarray]  # If the goal were each of the published distances wide.
+    angles: np.ndarray  # Like the paths: degrees from the goal's turn, and the joints.
+    joints: np.ndarray
 
     @property
     def moved(self) -> np.ndarray:
         return np.cumsum(self.stopped, 1) == 0
 
-    @property
-    def held_paths(self) -> np.ndarray:
-        """With the tool staying where it stopped."""
-        steps = np.minimum(np.arange(self.paths.shape[1]), self.moved.sum(1, keepdims=True))
-        return np.take_along_axis(self.paths, steps[..., None], 1)
+    def held(self, values: np.ndarray) -> np.ndarray:
+        """With the arm staying where it stopped."""
+        steps = np.minimum(np.arange(values.shape[1]), self.moved.sum(1, keepdims=True))
+        return values[np.arange(len(values))[:, None], steps]
 
     @property
     def distances(self) -> np.ndarray:
-        return np.linalg.norm(self.held_paths - self.goals[:, None], axis=-1)
+        return np.linalg.norm(self.held(self.paths) - self.goals[:, None], axis=-1)
+
+    @property
+    def misses(self) -> np.ndarray:
+        return miss(self.distances, self.held(self.angles))
 
     @property
     def descents(self) -> np.ndarray:
         """How far below its start the tool ever went."""
-        heights = self.held_paths[..., 2]
+        heights = self.held(self.paths)[..., 2]
         return heights[:, 0] - heights.min(1)
 
     def scores(self) -> SimulatedEvaluation:
-        distances, moved = self.distances, self.moved
+        misses, moved = self.misses, self.moved
         at_stop = self.stopped & (np.cumsum(self.stopped, 1) == 1)
         ours = summarize(
-            distances.min(1),
-            distances[:, -1],
+            misses.min(1),
+            misses[:, -1],
+            self.distances[:, -1],
             (self.arrived & at_stop).any(1),
             moved.sum(1),
             (self.refused & moved).sum(1),
@@ -90,7 +103,7 @@ class Played:
 
     def published(self, within: float) -> PublishedScores:
         distances = self.distances
-        close = distances <= within
+        close = self.misses <= within
         counted = self.moved & (np.cumsum(close, 1)[:, :-1] == 0)
         returns, lengths = (self.rewards[within] * counted).sum(1), counted.sum(1)
         won = close.any(1)
@@ -135,7 +148,14 @@ class Trial:
 
 def score_trials(trials: list[Trial]) -> Evaluation:
     rows = [
-        (t.distances.min(), t.distances[-1], t.arrived, len(t.tool) - 1, t.refused_steps)
+        (
+            t.distances.min(),
+            t.distances[-1],
+            t.distances[-1],
+            t.arrived,
+            len(t.tool) - 1,
+            t.refused_steps,
+        )
         for t in trials
     ]
     return summarize(*np.transpose(rows))
@@ -144,18 +164,19 @@ def score_trials(trials: list[Trial]) -> Evaluation:
 def summarize(
     nearest: np.ndarray,
     final: np.ndarray,
+    distance: np.ndarray,
     arrived: np.ndarray,
     steps: np.ndarray,
     refused: np.ndarray,
 ) -> Evaluation:
-    """Each argument has one value an episode. Distances are metres."""
+    """One value an episode. Metres: the least and last `miss`, and the last distance."""
     return Evaluation(
         reached_10cm=float(np.mean(nearest <= 0.10)),
         reached_5cm=float(np.mean(nearest <= 0.05)),
         stopped_10cm=float(np.mean(final <= 0.10)),
         stopped_5cm=float(np.mean(final <= 0.05)),
         said_arrived=float(np.mean(arrived)),
-        median_error_cm=round(100 * float(np.median(final)), 2),
+        median_error_cm=round(100 * float(np.median(distance)), 2),
         mean_steps=float(np.mean(steps)),
         refused_steps=int(np.sum(refused)),
         episodes=len(final),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from envs_mjx.settings import STATIC
-from nets.settings import DiscriminatorSettings, GeneratorSettings
+from nets.settings import ColumnSettings, DiscriminatorSettings, GeneratorSettings
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,43 @@ class A2CSettings:
     @property
     def batch(self) -> int:
         return self.environments * self.rollout_steps
+
+
+@dataclass(frozen=True)
+class FewShotSettings:
+    """Learning on the real arm."""
+
+    steps: int = 4000
+    """Steps of the arm to learn from. Those of the evaluations come on top."""
+    method: Literal["labelled", "published"] = "labelled"
+    """Also learn from every frame's measured joints, or from the reward alone."""
+    updates_a_step: float = 0.3
+    """Updates on earlier frames with new targets, for each step of the arm."""
+    learning_rate: float | None = None
+    """If not the method's own."""
+    evaluation_interval: int = 2000
+    """Steps between evaluations on the arm. The best student is kept."""
+    evaluation_episodes: int = 20
+    """Episodes in each."""
+    seed: int = 0
+    """Seed of everything random."""
+    student: ColumnSettings = field(default_factory=ColumnSettings)
+
+
+@dataclass(frozen=True)
+class KnowledgeSettings:
+    """What the policy is told of the grasp task's objects, beside the frame."""
+
+    level: Literal["none", "partial", "full", "one-hot"] = "none"
+    """Their types, or also all that the graph links them to. One-hot is a bare label."""
+    scope: Literal["scene", "object"] = "scene"
+    """One embedding of all the objects, or that of the one which is there."""
+    size: int = 150
+    """Numbers in the embedding. The published sizes are 150 and 300."""
+    graph: str | None = None
+    """A CSV file of subject,relation,object in place of the built-in graph."""
+    glove: str | None = None
+    """A GloVe text file. Without one, a small model is fetched from Hugging Face."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from envs_mjx.world import World
 from nets.agent import Agent
 from nets.settings import AgentSettings
 from train import replay
-from train.a2c import Learner, improve, new_agent
+from train.a2c import Inheritance, Learner, improve, new_agent
 from train.devices import EACH, MEMBERS, SPLIT, WHOLE, place, spread
 from train.experience import Experience, collect
 from train.rollout import Playing
@@ -87,10 +87,12 @@ class Trainer:
         self._given = place(world, mesh, WHOLE), place(stacked, mesh, self._whole)
         self._ones = np.ones_like(stacked.seed)
 
-    def start(self) -> Training:
+    def start(self, given: Inheritance | None = None) -> Training:
         numbers = np.multiply.outer(self._ones, np.arange(self._a2c.environments))
         numbers = place(numbers, self._mesh, self._split)
-        learner, playing = self._run[_start](*self._given, numbers)
+        each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), given)
+        given = place(each, self._mesh, self._whole)
+        learner, playing = self._run[_start](*self._given, given, numbers)
         like, _, _ = self._run[_explore](*self._given, learner, playing)
         return Training(learner, playing, self._run[_blank](*self._given, like))
 
@@ -120,7 +122,7 @@ def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
         return spread(side_by_side, mesh, (WHOLE, EACH, *[EACH] * len(inputs)), EACH, donate)
 
     return {
-        _start: program(_start, (SPLIT,), (WHOLE, SPLIT)),
+        _start: program(_start, (WHOLE, SPLIT), (WHOLE, SPLIT)),
         _explore: program(_explore, (WHOLE, SPLIT), (SPLIT, SPLIT, WHOLE)),
         _blank: program(_blank, (SPLIT,), SPLIT),
         _keep: program(_keep, (SPLIT, SPLIT, WHOLE), SPLIT, donate=(2,)),
@@ -128,15 +130,17 @@ def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
     }
 
 
-def _start(world: World, recipe: Recipe, numbers: Array) -> tuple[Learner, Playing]:
+def _start(
+    world: World, recipe: Recipe, given: Inheritance | None, numbers: Array
+) -> tuple[Learner, Playing]:
     world = recipe.applied_to(world)
 
     # This generator compiles far sooner than the usual one, but under `vmap` ignores its seeds.
     @jax.custom_batching.sequential_vmap
-    def new(world: World, seed: Array) -> Agent:
-        return new_agent(world, recipe.network, jax.random.key(seed, impl="unsafe_rbg"))
+    def new(world: World, seed: Array, given: Inheritance | None) -> Agent:
+        return new_agent(world, recipe.network, jax.random.key(seed, impl="unsafe_rbg"), given)
 
-    agent = new(world, recipe.seed)
+    agent = new(world, recipe.seed, given)
     return Learner.of(agent, recipe.a2c), Playing.start(world, agent, recipe.seed, numbers)
 
 

@@ -9,6 +9,9 @@
     <numeric name="target_y" data="-0.3 0.3"/>
     <numeric name="target_radius" data="0.25 0.55"/>
     <numeric name="camera_side_degrees" data="0"/>
+    <numeric name="grasp_area" data="0.28 0.48 -0.24 0.36"/>
+    <numeric name="grasp_turn_degrees" data="44"/>
+    <numeric name="tool_offset" data="0.1"/>
   </custom>
   <worldbody>
     <body name="base">

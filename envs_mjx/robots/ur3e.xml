@@ -17,6 +17,7 @@
     <numeric name="target_y" data="-0.5 0"/>
     <numeric name="target_radius" data="0.2 0.55"/>
     <numeric name="camera_side_degrees" data="-90"/>
+    <numeric name="tool_offset" data="0.1"/>
   </custom>
   <worldbody>
     <body name="base">

@@ -28,13 +28,16 @@ def with_base_settings(verb: Callable[..., None], arguments: list[str]) -> Calla
     if "settings" not in signature.parameters:
         return verb
     parser = argparse.ArgumentParser("sim2real", add_help=False, allow_abbrev=False)
-    for name in FLAGS:
+    for name in (*FLAGS, "teacher"):
         parser.add_argument(f"--{name}", nargs="?")
     given = parser.parse_known_args(arguments)[0]
-    if given.config is None:
-        base = preset(given.preset or "default")
-    else:
-        base = load_settings(given.config, preset=given.preset)
+    base = preset(given.preset or "default")
+    if given.teacher and not given.preset:
+        from sim2real_jax.lineage import student_settings
+
+        base = student_settings(given.teacher)
+    if given.config is not None:
+        base = load_settings(given.config, preset=given.preset, otherwise=base)
 
     def run(*positional: Any, preset: str, config: Path, **named: Any) -> None:
         verb(*positional, **named)

@@ -16,6 +16,7 @@ from deploy.files import write_whole
 from deploy.interfaces import Camera, Robot
 from deploy.safety_settings import Safety
 from sim2real_jax.cli.common import Out, RobotName, in_words
+from train.settings import FewShotSettings
 
 NOT_ARRIVED = 3
 
@@ -158,6 +159,33 @@ def trials(
     print(in_words(scores))
 
 
+def finetune(
+    teacher: Annotated[Positional[Path], tyro.conf.arg(metavar="RUN", help="The teacher's run.")],
+    capture: Path,
+    out: Out,
+    arm: ArmFlags,
+    camera: CameraFlags,
+    safety: SafetyFlags,
+    plan: Annotated[FewShotSettings, tyro.conf.arg(name="")],
+) -> None:
+    """Teach a student beside a run's policy on the real arm. Run it again to carry on.
+
+    Args:
+        capture: A capture of the cell as it is now. A few dozen photos are enough.
+    """
+    from sim2real_jax.run_folder import RunFolder
+
+    devices = arm.make(RunFolder.open(teacher).robot), camera.make()
+    result = api.finetune(teacher, *devices, capture=capture, out=out, plan=plan, safety=safety)
+    print(f"On the robot, with virtual targets, after {result.robot_steps:,} of its steps:")
+    print(f"  teacher: {in_words(result.teacher)}")
+    if result.policy is None:
+        raise Sim2RealError(
+            "No student did as well, so there is no new policy. Try more --steps in a new --out."
+        )
+    print(f"  student: {in_words(result.best)}\nPolicy: {result.policy}")
+
+
 def rapid(address: str, out: Path = Path("Sim2Real.mod"), port: int = RAPID_PORT) -> None:
     """Write the RAPID server module for an ABB controller.
 
@@ -177,4 +205,4 @@ def fake(robot: RobotName, camera_port: int = CAMERA_PORT) -> None:
     api.serve_fake(robot, camera_port=camera_port)
 
 
-VERBS = (collect, run, replay, targets, trials, rapid, fake)
+VERBS = (collect, run, replay, targets, trials, finetune, rapid, fake)

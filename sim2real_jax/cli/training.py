@@ -82,14 +82,19 @@ def fit(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFA
 
 
 def train(
-    robot: RobotName, out: Out, capture: Path | None = None, settings: Flags = DEFAULTS
+    robot: RobotName,
+    out: Out,
+    capture: Path | None = None,
+    teacher: Path | None = None,
+    settings: Flags = DEFAULTS,
 ) -> None:
     """Train, evaluate and export a policy.
 
     Args:
         capture: Train on frames translated to look like this capture, and not on plain ones.
+        teacher: A run to start from. Its settings are those that the other flags change.
     """
-    _report(api.train(robot=robot, out=out, capture=capture, settings=settings))
+    _report(api.train(robot=robot, out=out, capture=capture, teacher=teacher, settings=settings))
 
 
 def _report(result: "Result") -> None:

@@ -50,7 +50,7 @@ def collect(
     elif notes.robot != robot:
         raise Sim2RealError(f"{out} is a capture of the {notes.robot}. Choose a new --out.")
     boxes = merged(notes.keep_out, safety.keep_out)
-    model = ArmModel(robot_model(robot), keep_out=boxes)
+    model = ArmModel(robot_model(robot).mjcf, keep_out=boxes)
     unopened = SafeArm(arm, model, safety)
 
     lens = read_intrinsics(out / "camera.json") if resuming else None

@@ -1,6 +1,5 @@
 """The published evaluation on hardware: saved positions, a few trials at each, and plots."""
 
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -11,13 +10,13 @@ from deploy.control import run_episode
 from deploy.errors import Sim2RealError
 from deploy.interfaces import Camera, Robot
 from deploy.markers import find_markers
-from deploy.overlay import paint_cube
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
 from deploy.routes import travel
 from deploy.safety import ask
 from deploy.safety_settings import Safety
 from deploy.tables import append_row, read_table
+from sim2real_jax.hardware.virtual_targets import painter, random_start
 from sim2real_jax.progress import say
 from sim2real_jax.run_folder import refuse_if_used
 from train.scores import Evaluation, Trial, score_trials
@@ -75,7 +74,6 @@ def run_trials(
     done: list[Trial] = []
     with open_rig(info, arm, camera, safety, calibrated=not real_object) as (safe, eye):
         model = safe.model
-        spread = info.start_spread * (model.high - model.low) / 2 * (np.arange(len(model.home)) < 2)
         camera.expect("empty")
         for spot, repeat in product(spots, range(trials)):
             if real_object and repeat == 0:
@@ -84,14 +82,8 @@ def run_trials(
                     f"Put the object at x {spot[0]:.3f}, y {spot[1]:.3f}. Clear the cell, "
                     "then Enter: "
                 )
-            cube = {"spot": spot, "side": info.target_size, "colour": info.target_colour}
-            paint = (
-                None
-                if real_object
-                else partial(paint_cube, camera=info.camera, model=model, **cube)
-            )
-            start = model.home + random.uniform(-spread, spread)
-            start = model.home if model.refusal(model.home, start) else start
+            paint = None if real_object else painter(info, model, spot)
+            start = random_start(info, model, random)
             episode = run_episode(
                 loaded, safe, eye, start=start, logs=out / "episodes", paint=paint
             )

@@ -52,7 +52,7 @@ class PracticeCell(Robot, Camera):
     ) -> None:
         check_colours("target_colour", (target_colour,))
         self._colour = jnp.array(rgb(target_colour))
-        self._arm = arm = load_arm(robot_model(robot))
+        self._arm = arm = load_arm(robot_model(robot).mjcf)
         self._task = task or TaskSettings()
         self.model, self._model = robot, ArmModel(arm.mjcf, self._task.margin, self._task.keep_out)
         self._random = np.random.default_rng(seed)

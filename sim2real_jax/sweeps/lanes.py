@@ -16,6 +16,7 @@ from sim2real_jax import interim
 from sim2real_jax.capacity import runs_at_once
 from sim2real_jax.judging import SEED
 from sim2real_jax.progress import Advance, say, stage
+from sim2real_jax.run_agent import inheritance
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings
@@ -91,6 +92,8 @@ class Group:
         self._lanes, self._rivals, self._advance = lanes, rivals, advance
         self._mesh = members_mesh(min(lanes, jax.local_device_count()))
         self._seats: list[Seat] = []
+        first = entries[0].member
+        self._inherited = inheritance(first.sweep, self._world, first.settings)
         self._pace, self._rollouts, self._stopped = Pace(), 0, stopped_settings(rivals)
 
     def train(self) -> None:
@@ -144,7 +147,7 @@ class Group:
                 seat.trainee.save(_lane(whole, lane))
 
     def _begun(self, trainer: Trainer, carried: list[Training]) -> Training:
-        training = trainer.start()
+        training = trainer.start(self._inherited)
         if not any(seat.trainee.done for seat in self._seats):
             return training
         whole = jax.tree.map(np.array, training)

@@ -9,7 +9,7 @@ from deploy.tables import read_table
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 
-SHARED = ("calibration.json", "translator", "translator.json", "translator_back")
+SHARED = ("calibration.json", "translator", "translator.json", "translator_back", "knowledge.json")
 SHARED_IF_DISTILLED = ("distilled", "distilled.json")
 CURVE = ("stopped_5cm", "median_error_cm")
 

@@ -114,6 +114,7 @@ def _draw(name: str, values: list[Any] | Between, random: np.random.Generator) -
 
 def _varied_name(given: str) -> str:
     varied = [name for name in hints() if name.startswith(VARIED) and hints()[name] is not Any]
+    varied.remove("task.kind")  # It changes the robot's workspace.
     try:
         return full_name(given, varied)
     except Sim2RealError:

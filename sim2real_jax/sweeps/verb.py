@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sim2real_jax import hosts
 from sim2real_jax.pipeline import DEFAULTS
 from sim2real_jax.preparing import prepared, with_keep_out
+from sim2real_jax.robots import robot_model
 from sim2real_jax.settings import Settings, check_range, to_json
 from sim2real_jax.settings_file import changed
 from sim2real_jax.sweeps import search
@@ -56,19 +57,20 @@ def sweep(
     check_range("seed", settings.seed + seeds - 1)
     plan = Plan(search.checked(vary), seeds, samples, early_stopping)
     candidates = search.candidates(plan.vary, samples, seeds, settings.seed)
-    photos, stops = capture and Path(capture), early_stopping and len(candidates) > 1
+    model, photos = robot_model(robot, settings), None if capture is None else Path(capture)
+    stops = early_stopping and len(candidates) > 1
 
     def varied(base: Settings, values: search.Values) -> Settings:
         each = changed(base, values)
         each.check()
         if "task.keep_out" in values or "task.margin" in values:
-            each = with_keep_out(each, robot, photos or None)
+            each = with_keep_out(each, model.mjcf, photos)
         between = max(each.steps // CHECKS, 1) if stops else each.evaluation_interval
         return replace(each, evaluation_interval=min(between, each.evaluation_interval))
 
     for values in candidates:
         varied(settings, values)  # A bad one is refused before anything is written.
-    with prepared(robot, Path(out), photos or None, settings, to_json(plan)) as (run, base):
+    with prepared(model, Path(out), photos, settings, sweep=to_json(plan)) as (run, base):
         from sim2real_jax.sweeps import lanes, ranking
 
         tried = [varied(base, values) for values in candidates]

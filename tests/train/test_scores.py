@@ -23,6 +23,8 @@ def test_episodes_end_on_arrival_and_by_the_published_rules_on_getting_close():
         stopped=arrived,
         refused=np.ones((3, 4), bool),
         rewards={0.05: np.ones((3, 4)), 0.10: np.full((3, 4), 10)},
+        angles=np.zeros((3, 5)),
+        joints=np.zeros((3, 5, 6)),
     )
     scores = played.scores()
     assert astuple(scores)[:9] == pytest.approx((1 / 3, 1 / 3, 1 / 3, 0, 1 / 3, 15, 10 / 3, 10, 3))

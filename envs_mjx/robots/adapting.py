@@ -1,0 +1,165 @@
+"""A robot's model with the user's choices written into it, and the workspace that it can reach."""
+
+import itertools
+
+import mujoco
+import numpy as np
+
+from envs_mjx.postures import Solver, grasp_postures
+from envs_mjx.settings import ArmSettings, TaskSettings
+from envs_mjx.workspace import Workspace, numeric
+
+RADII = np.arange(0.1, 2.0, 0.01)
+MOST_MISS, MOST_TILT_DEGREES, LOOSE_TILT = 0.01, 40.0, 0.05
+MOST_GRASP_MISS, MOST_GRASP_DEGREES = 0.04, 12.0
+LEAST_REACHED, CHECKED_SPOTS = 0.95, 60
+# A workspace of our choosing, in shares of the arm's reach: ahead, and to either side.
+AHEAD, ASIDE = (0.4, 0.8), 0.55
+TOOL_RADIUS = 0.02
+
+
+class Unsuitable(ValueError):
+    """Says what is wrong with a model, or with a choice for it, and what to do."""
+
+
+def adapted(mjcf: str, arm: ArmSettings, task: TaskSettings) -> str:
+    """What the model leaves out is worked out. With nothing to change, the text is the same."""
+    spec = mujoco.MjSpec.from_string(mjcf)
+    has_area, grasps = spec.numeric("target_x") is not None, task.kind == "grasp"
+    if has_area and not grasps and arm == ArmSettings():
+        return mjcf
+    _move_table(spec, arm.table_height)
+    _move_tool(spec, arm.tool_offset)
+    _set_joints(spec, arm)
+    solver = Solver(spec.to_xml(), task.margin)
+    if solver.touches(solver.home):
+        raise Unsuitable(
+            "at home it touches the table or itself. Check --table-height and --home-degrees"
+        )
+    area = arm.workspace
+    if area is None and grasps and spec.numeric("grasp_area") is not None:
+        area = tuple(spec.numeric("grasp_area").data)
+    if area is not None or not has_area:
+        _set_workspace(spec, solver, area, task)
+    if arm.camera_side is not None:
+        set_numbers(spec, "camera_side_degrees", arm.camera_side)
+    mjcf = spec.to_xml()
+    _refuse_unreachable(mjcf, task)
+    return mjcf
+
+
+def set_numbers(spec: mujoco.MjSpec, name: str, *values: float) -> None:
+    if (old := spec.numeric(name)) is not None:
+        spec.delete(old)
+    spec.add_numeric(name=name, data=np.round(values, 4), size=len(values))
+
+
+def _move_table(spec: mujoco.MjSpec, height: float | None) -> None:
+    """The table is always the plane z = 0, so it is the arm that moves."""
+    if height is not None:
+        spec.worldbody.first_body().pos[2] -= (
+            height - numeric(spec.compile(), "table_height", [0])[0]
+        )
+        set_numbers(spec, "table_height", height)
+
+
+def _move_tool(spec: mujoco.MjSpec, offset: float | None) -> None:
+    if offset is None:
+        return
+    model, site, facing = spec.compile(), spec.site("tool"), np.zeros(3)
+    mujoco.mju_rotVecQuat(facing, np.array([0, 0, 1.0]), model.site("tool").quat)
+    longer, before = offset - numeric(model, "tool_offset", [0])[0], site.pos.copy()
+    site.pos = before + longer * facing
+    set_numbers(spec, "tool_offset", offset)
+    if longer > TOOL_RADIUS:  # Something is there, and must be kept off the table.
+        ends = [*before, *site.pos - 0.9 * TOOL_RADIUS * facing]
+        kind = mujoco.mjtGeom.mjGEOM_CAPSULE
+        site.parent.add_geom(
+            type=kind, fromto=ends, size=[TOOL_RADIUS, 0, 0], rgba=[0.3, 0.3, 0.3, 1]
+        )
+
+
+def _set_joints(spec: mujoco.MjSpec, arm: ArmSettings) -> None:
+    model = spec.compile()
+    usual = (*model.jnt_range.T, model.key("home").qpos)
+    given = {name: getattr(arm, f"{name}_degrees") for name in ("low", "high", "home")}
+    for name, degrees in given.items():
+        if len(degrees) not in (0, model.nq):
+            raise Unsuitable(f"it has {model.nq} joints. Give --{name}-degrees for each")
+    low, high, home = (
+        np.radians(degrees) if degrees else own
+        for degrees, own in zip(given.values(), usual, strict=True)
+    )
+    if (outside := np.flatnonzero((home < low) | (home > high) | (low >= high))).size:
+        joint = outside[0]
+        raise Unsuitable(
+            f"joint {joint + 1} has its home at {np.degrees(home[joint]):.0f} degrees, outside "
+            f"{np.degrees(low[joint]):.0f} to {np.degrees(high[joint]):.0f}. Check --home-degrees"
+        )
+    spec.key("home").qpos = home
+    for joint, *ends in zip(spec.joints, low, high, strict=True):
+        joint.range = np.degrees(ends) if spec.compiler.degree else ends
+
+
+def _set_workspace(
+    spec: mujoco.MjSpec, solver: Solver, area: tuple[float, ...] | None, task: TaskSettings
+) -> None:
+    solver.touches(solver.home)
+    x, y = solver.data.site("tool").xpos[:2] if area is None else np.reshape(area, (2, 2)).mean(1)
+    side = np.pi / 2 * np.round(np.arctan2(y, x) / (np.pi / 2))
+    ahead = np.array([np.cos(side), np.sin(side)])
+    everywhere = task.kind == "grasp" and area is not None  # Its own check follows.
+    inner, outer = (0.01, RADII[-1]) if everywhere else _reach(solver, ahead, task.goal_height)
+    if area is None:
+        aside = np.array([-ahead[1], ahead[0]])
+        corners = outer * (np.outer(AHEAD, ahead) + np.outer([-ASIDE, ASIDE], aside))
+        area = tuple(np.sort(corners.T).ravel().round(2))
+    set_numbers(spec, "target_x", *area[:2])
+    set_numbers(spec, "target_y", *area[2:])
+    set_numbers(spec, "target_radius", inner, outer)
+    set_numbers(spec, "camera_side_degrees", np.degrees(side))
+
+
+def _reach(solver: Solver, ahead: np.ndarray, height: float) -> tuple[float, float]:
+    """The nearest and farthest goals that the gripper can come down on."""
+
+    def reached(radius: float) -> bool:
+        return _reaches(solver, np.append(radius * ahead, height))
+
+    coarse = [place for place in range(0, len(RADII), 5) if reached(RADII[place])]
+    if not coarse:
+        raise Unsuitable(
+            "its tool cannot point down over the table. Check --tool, --table-height and "
+            "--home-degrees"
+        )
+    inner, outer = (
+        [start, *itertools.takewhile(reached, start + step * np.arange(1, 5))][-1]
+        for start, step in ((RADII[coarse[0]], -0.01), (RADII[coarse[-1]], 0.01))
+    )
+    return inner + 0.02, outer
+
+
+def _reaches(solver: Solver, goal: np.ndarray) -> bool:
+    found = solver.solve(solver.home, goal, turn_weight=LOOSE_TILT)
+    return found.miss < MOST_MISS and found.miss_degrees < MOST_TILT_DEGREES and not found.touches
+
+
+def _refuse_unreachable(mjcf: str, task: TaskSettings) -> None:
+    solver = Solver(mjcf, task.margin)
+    area = Workspace.of(solver.model)
+    if task.kind == "grasp":
+        reached = [
+            each.miss < MOST_GRASP_MISS
+            and each.miss_degrees < MOST_GRASP_DEGREES
+            and not each.touches
+            for each in grasp_postures(mjcf).flat
+        ]
+        what = "grasp poses"
+    else:
+        spots = area.spots[:: len(area.spots) // CHECKED_SPOTS + 1]
+        reached = [_reaches(solver, np.append(spot, task.goal_height)) for spot in spots]
+        what = f"goals from {area.inner_radius:.2f} to {area.outer_radius:.2f} m away"
+    if (share := np.mean(reached or [0])) < LEAST_REACHED:
+        raise Unsuitable(
+            f"it reaches {share:.0%} of the {what} in its workspace. Give another --workspace"
+        )

@@ -1,0 +1,139 @@
+"""The `finetune` verb: a student learns beside a run's frozen policy, on the real arm."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.capture import open_capture
+from deploy.errors import Sim2RealError
+from deploy.interfaces import Camera, Robot
+from deploy.rig import open_rig
+from deploy.safety import SafeArm
+from deploy.safety_settings import Safety, merged
+from envs_mjx.settings import Randomization
+from sim2real_jax.export_stage import exporting
+from sim2real_jax.lineage import student_settings
+from sim2real_jax.pipeline import check_exportable
+from sim2real_jax.preparing import prepared
+from sim2real_jax.presets import preset
+from sim2real_jax.progress import stage
+from sim2real_jax.robots import RobotModel
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.settings import Settings, check_group, first_difference, from_json
+from train.scores import Evaluation
+from train.settings import A2CSettings, FewShotSettings
+
+STILL_PHOTOS = 48
+# A real object differs from a painted one, and one day's light from another's, by this much.
+LEAST_RANGES: dict[str, Any] = {
+    "target_tint": 0.22,
+    "target_light": 0.3,
+    "shadow": 1.0,
+    "light_turn": 180.0,
+    "white_balance": 0.04,
+}
+LEAST_SPANS = {"target_scale": (0.85, 1.15), "exposure": (0.85, 1.15)}
+# A photo cannot be drawn again, from elsewhere or on another ground.
+NOT_FOR_PHOTOS = ("camera_", "ground_", "sky_", "background_", "arm_", "knock_distance", "noise")
+
+
+@dataclass(frozen=True)
+class Finetuned:
+    policy: Path | None  # None if every student evaluated worse than its teacher.
+    teacher: Evaluation  # On the robot, with virtual targets.
+    best: Evaluation
+    robot_steps: int  # With those of the evaluations.
+
+
+def finetune(
+    teacher: Path | str,
+    arm: Robot,
+    camera: Camera,
+    *,
+    capture: Path | str,
+    out: Path | str,
+    plan: FewShotSettings | None = None,
+    safety: Safety | None = None,
+) -> Finetuned:
+    """`capture` shows the cell as it is now. On the same `out`, it carries on."""
+    plan, safety, older = (
+        plan or FewShotSettings(),
+        safety or Safety(),
+        RunFolder.open(Path(teacher)),
+    )
+    check_group(plan)
+    settings, model = _suited(student_settings(teacher), plan, safety), ArmModel(older.mjcf)
+    SafeArm(arm, model, safety)  # Refuses another robot's driver before anything is written.
+    photos = open_capture(Path(capture), model.low, model.high)
+    if not photos.has_joints:
+        raise Sim2RealError(f"{capture} has no joints.csv. Take one with `sim2real collect`.")
+    robot = RobotModel(older.robot, older.mjcf)
+    with prepared(robot, Path(out), Path(capture), settings, teacher=older.path) as (run, settings):
+        _hold_to(run, plan)
+
+        from sim2real_jax.freezing import policy_info
+        from sim2real_jax.hardware.lessons import Lessons
+        from sim2real_jax.run_agent import inheritance
+        from sim2real_jax.run_world import run_world
+
+        world, knocks = run_world(run, settings), settings.randomization.knock_degrees > 0
+        info = policy_info(run, settings, world)
+        views = photos.photos(settings.image_size, photos.sample(STILL_PHOTOS))
+        given = inheritance(run, world, settings, np.float32(knocks) * views)
+        assert given is not None
+        lessons = Lessons(run, settings, plan, world, info, given)
+        try:
+            if not lessons.finished:
+                with open_rig(info, arm, camera, safety, calibrated=True) as (safe, eye):
+                    camera.expect("empty")
+                    lessons.take(safe, eye)
+        finally:
+            lessons.publish()
+        progress = lessons.progress
+        if progress.best:
+            with stage("Exporting"), exporting(run, run.policy):
+                pass
+    names = [each.name for each in fields(Evaluation)]
+    first, best = (
+        Evaluation(*(progress.evaluations[n][name] for name in names)) for n in (0, progress.best)
+    )
+    return Finetuned(run.policy if progress.best else None, first, best, progress.robot_steps)
+
+
+def _suited(settings: Settings, plan: FewShotSettings, safety: Safety) -> Settings:
+    """The teacher's settings, as they hold for a student on the robot."""
+    check_exportable(settings)
+    if settings.task.kind != "reach" or settings.agent.encoder or settings.task.reward:
+        raise Sim2RealError(
+            "The teacher must be for the reach task, and have no encoder or reward of your own."
+        )
+    own, still = settings.randomization, Randomization.none()
+    changes = {name: max(getattr(own, name), least) for name, least in LEAST_RANGES.items()}
+    for name, span in LEAST_SPANS.items():
+        changes[name] = min(*span, *getattr(own, name)), max(*span, *getattr(own, name))
+    changes |= {n: value for n, value in vars(still).items() if n.startswith(NOT_FOR_PHOTOS)}
+    a2c = preset("paper").a2c if plan.method == "published" else A2CSettings()
+    rate = plan.learning_rate or a2c.learning_rate
+    return replace(
+        settings,
+        translate=False,
+        seed=plan.seed,
+        student=plan.student,
+        randomization=replace(own, **changes),
+        task=replace(settings.task, keep_out=merged(settings.task.keep_out, safety.keep_out)),
+        a2c=replace(a2c, learning_rate=rate, reward_scale=settings.a2c.reward_scale),
+    )
+
+
+def _hold_to(run: RunFolder, plan: FewShotSettings) -> None:
+    if not run.has("finetune"):
+        run.write("finetune", asdict(plan))
+    with run.record("finetune") as record:
+        difference = first_difference(from_json(FewShotSettings, record), plan)
+    if difference:
+        raise Sim2RealError(
+            f"{run.path} was begun with {difference}. Give the same, or choose a new --out."
+        )

@@ -1,0 +1,22 @@
+"""Episodes on the real arm, towards a target that is only painted into the frames."""
+
+from functools import partial
+
+import numpy as np
+
+from deploy.arm_model import ArmModel
+from deploy.control import Paint
+from deploy.overlay import paint_cube
+from deploy.policy_file import PolicyInfo
+
+
+def painter(info: PolicyInfo, model: ArmModel, spot: np.ndarray) -> Paint:
+    cube = {"spot": spot, "side": info.target_size, "colour": info.target_colour}
+    return partial(paint_cube, camera=info.camera, model=model, **cube)
+
+
+def random_start(info: PolicyInfo, model: ArmModel, random: np.random.Generator) -> np.ndarray:
+    """As in training, or home itself if the way there is not clear."""
+    spread = info.start_spread * (model.high - model.low) / 2 * (np.arange(len(model.home)) < 2)
+    start = model.home + random.uniform(-spread, spread)
+    return model.home if model.refusal(model.home, start) else start

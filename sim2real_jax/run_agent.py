@@ -1,0 +1,69 @@
+"""Rebuilding a run's agent, and what it started from, from its folder."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from deploy.errors import Sim2RealError
+from envs_mjx.observe import Studio
+from envs_mjx.world import World
+from nets.agent import Agent
+from nets.settings import ColumnSettings
+from sim2real_jax.lineage import columns
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import restore, run_world
+from sim2real_jax.settings import Settings
+from train.a2c import Inheritance, new_agent
+from train.policy import AgentActor
+
+
+def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, AgentActor]:
+    """`settings` are the run's own, with the code that its record only names."""
+    settings = settings or run.settings("agent")
+    if isinstance(name := settings.agent.encoder, str):
+        raise Sim2RealError(
+            f"{run.path} needs the code of your encoder, {name}. In Python, write its policy file "
+            "with `export(run, encoder=...)`, and use that."
+        )
+    world = run_world(run, settings)
+    agent = restore(run, "agent", _blank_agent(run, world, settings, columns(run)))
+    return world, AgentActor.of(agent, settings.task)
+
+
+def inheritance(
+    run: RunFolder, world: World, settings: Settings, photos: Any = None
+) -> Inheritance | None:
+    """`photos` of the cell take the place of simulated still views."""
+    if not run.has("teacher"):
+        return Inheritance(knowledge=_knowledge(run)) if run.has("knowledge") else None
+    with run.record("teacher") as record:
+        older, new = record["columns"], record["new_column"]
+        moved = record["capture_digest"] != run.capture_digest and settings.agent.steady
+    teacher = restore(run, "teacher", _blank_agent(run, world, settings, older))
+    views = photos if moved else None
+    if moved and photos is None:
+        views = jax.jit(Studio.still_views)(world.studio)
+    return Inheritance(teacher, None, new and ColumnSettings(**new), views)
+
+
+def _knowledge(run: RunFolder) -> np.ndarray | None:
+    if not run.has("knowledge"):
+        return None
+    with run.record("knowledge") as record:
+        return np.array(record["rows"], np.float32)
+
+
+def _blank_agent(run: RunFolder, world: World, settings: Settings, widths: list[dict]) -> Agent:
+    """Shapes with no values."""
+    knowledge = _knowledge(run)
+
+    def build() -> Agent:
+        key = jax.random.key(0)
+        agent = new_agent(world, settings.agent, key, Inheritance(knowledge=knowledge))
+        for column in widths:
+            given = Inheritance(agent, column=ColumnSettings(**column))
+            agent = new_agent(world, settings.agent, key, given)
+        return agent
+
+    return jax.eval_shape(build)

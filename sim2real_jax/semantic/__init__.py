@@ -1,0 +1,1 @@
+"""Semantic knowledge: a graph of the task's objects, embedded for the policy."""
