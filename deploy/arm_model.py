@@ -35,7 +35,10 @@ class ArmModel:
             low, high = np.reshape(box, (3, 2)).T
             place = {"pos": (low + high) / 2, "size": (high - low) / 2}
             world.add_geom(name=f"keep-out box {number}", type=mujoco.mjtGeom.mjGEOM_BOX, **place)
+        # A shape's own margin is how much thicker than it is drawn the real part may be.
+        self._padding = np.array([geom.margin for geom in spec.geoms])
         for geom in spec.geoms:
+            geom.size[0] += geom.margin
             geom.margin = self.margin
         self.mujoco = model = spec.compile()
         self._data = mujoco.MjData(model)
@@ -53,7 +56,7 @@ class ArmModel:
         data, (radii, half_lengths) = self.posed(joints), self.mujoco.geom_size[:, :2].T
         half_axes = data.geom_xmat[:, 2::3] * half_lengths[:, None]
         ends = np.stack([data.geom_xpos - half_axes, data.geom_xpos + half_axes], 1)
-        return ends[self._shapes], radii[self._shapes]
+        return ends[self._shapes], (radii - self._padding)[self._shapes]
 
     def gap(self, joints: np.ndarray) -> float:
         """From the arm to the nearest obstacle, or the margin if that is less."""

@@ -95,6 +95,11 @@ class Arm:
         return self.model.geom_rgba[:, :3]
 
     @property
+    def padding(self) -> np.ndarray:
+        """By how much each shape is thicker for collisions than it is drawn."""
+        return self.model.geom_margin.astype(np.float32)
+
+    @property
     def solid(self) -> np.ndarray:
         """The shapes that collide and cast shadows. The others are paint."""
         return np.flatnonzero(self.model.geom_contype)

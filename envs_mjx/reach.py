@@ -196,6 +196,7 @@ class Reach(struct.PyTreeNode):
 
     def _gap(self, pose: Pose, target: Box, present: Flag) -> Scalar:
         settings, arm = self.settings, self.arm
+        pose = pose.replace(shapes=pose.shapes.replace(radius=pose.shapes.radius + arm.padding))
         to_target = self._gap_to_target(pose, target, present)
         gaps = [table_gap(arm, pose.shapes), self_gap(arm, pose.shapes), to_target]
         for low, high in jnp.array(settings.keep_out).reshape(-1, 3, 2).swapaxes(1, 2):

@@ -40,7 +40,7 @@ class AgentSettings:
 
 @dataclass(frozen=True)
 class ColumnSettings:
-    """A student's own column beside its teacher. The first four sizes are the published ones."""
+    """A student's own column beside its teacher. The published one is 8, 8, 16 and 16 wide."""
 
     first_filters: int = 8
     """Filters of the first convolution."""

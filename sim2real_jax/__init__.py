@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from sim2real_jax.practice.demo import demo as demo
     from sim2real_jax.practice.server import serve_fake as serve_fake
     from sim2real_jax.presets import preset as preset
+    from sim2real_jax.robots import robot_model as robot_model
     from sim2real_jax.settings import Settings as Settings
     from sim2real_jax.settings_file import changed as changed
     from sim2real_jax.settings_file import load_settings as load_settings
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
+    "sim2real_jax.robots": "robot_model",
     "sim2real_jax.hardware.finetuning": "finetune",
     "sim2real_jax.joint_angles": "plot_joint_angles",
     "sim2real_jax.lineage": "settings_of",

@@ -6,14 +6,14 @@ from pathlib import Path
 from deploy.errors import Sim2RealError
 from envs_mjx.world import World
 from sim2real_jax.preparing import with_keep_out
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings, without_own_code
 
 
 def environment(
-    robot: str | None = None, *, run: Path | str | None = None, settings: Settings | None = None
+    robot: Robot | None = None, *, run: Path | str | None = None, settings: Settings | None = None
 ) -> World:
     """On plain frames for a robot, or for a run's cell with its camera and translator.
 
@@ -26,12 +26,14 @@ def environment(
         folder = RunFolder(Path(), model.name, model.mjcf, None)
     else:
         folder = RunFolder.open(Path(run))
-        if robot not in (None, folder.robot):
+        if robot is not None and robot_model(robot).name != folder.robot:
             raise Sim2RealError(f"{run} is a run of the {folder.robot}. Leave out the robot.")
         stage = next(filter(folder.has, ("agent", "plan", "translator")), None)
         used = Settings() if stage is None else without_own_code(folder.settings(stage))
     settings = settings or used
     settings.check()
+    if run and (settings.task.kind, settings.arm) != (used.task.kind, used.arm):
+        raise Sim2RealError(f"{run} has its own task and arm. Start from `settings_of(run)`.")
     if folder.capture_digest and settings.translate and not folder.has("translator"):
         raise Sim2RealError(
             f"{run} has no translator yet. Run `sim2real fit`, or do not translate."

@@ -12,9 +12,9 @@ from deploy.errors import Sim2RealError
 from deploy.markers import focal_ratio, locate_camera
 from deploy.optics import Calibration
 from deploy.overlay import arm_mask
-from envs_mjx.settings import TaskSettings
+from envs_mjx.settings import ArmSettings, TaskSettings
 from envs_mjx.workspace import Workspace
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import DEFAULTS, Robot, robot_model
 from sim2real_jax.settings import Settings
 from sim2real_jax.view_check import check_view
 from train.settings import CameraGuess
@@ -24,7 +24,6 @@ LARGEST_DISAGREEMENT = 0.015  # Metres, at the arm, between the markers' camera 
 LARGEST_OFFSET, LARGEST_LAG = np.radians(5), 0.12
 LARGEST_ZOOM_BY_MARKERS, LARGEST_ZOOM_BY_ARM = 0.04, 0.2
 OTHER_HUE = 35.0  # Of 255: a colour's distance from every shade of the table's.
-GUESS = CameraGuess()
 LAGGING = "Photos lag their angles by {}. Let the arm settle, and drop old frames, before each."
 
 
@@ -40,14 +39,20 @@ class Inspection:
 
 
 def inspect(
-    capture: Path | str, *, robot: str, out: Path | str | None = None, camera: CameraGuess = GUESS
+    capture: Path | str,
+    *,
+    robot: Robot,
+    out: Path | str | None = None,
+    camera: CameraGuess = DEFAULTS.camera,
+    arm: ArmSettings = DEFAULTS.arm,
 ) -> Inspection:
     """Check a capture, and save the simulated arm's outline over some of its photos."""
-    folder, mjcf = Path(capture), robot_model(robot).mjcf
+    folder, settings = Path(capture), Settings(camera=camera, arm=arm)
     overlay = Path(out or f"{folder.resolve().name}-overlay.png")
     if overlay.suffix.lower() not in (".png", ".jpg", ".jpeg") or (out and overlay.exists()):
         raise Sim2RealError(f"Cannot save the overlay as {overlay}. Name a new .png or .jpg file.")
-    Settings(camera=camera).check()
+    settings.check()
+    mjcf = robot_model(robot, settings).mjcf
     model = ArmModel(mjcf)
     opened = open_capture(folder, model.low, model.high, camera.field_of_view)
     opened.photos(16)  # Any unreadable one is an error.

@@ -7,6 +7,7 @@ from typing import Any
 
 from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
+from envs_mjx.settings import ArmSettings
 from sim2real_jax import hosts
 from sim2real_jax.cell_stage import in_cell
 from sim2real_jax.export_stage import exporting
@@ -26,16 +27,22 @@ TRUSTED_SHARE = 0.9
 
 @dataclass(frozen=True)
 class Result:
+    folder: Path
     policy: Path | None  # None without `export`, or for a task that exists only in simulation.
     evaluation: SimulatedEvaluation  # In simulation, on the frames that the policy was trained on.
     steps_per_second: float
 
 
 def calibrate(
-    capture: Path | str, *, robot: Robot, out: Path | str, camera: CameraGuess = DEFAULTS.camera
+    capture: Path | str,
+    *,
+    robot: Robot,
+    out: Path | str,
+    camera: CameraGuess = DEFAULTS.camera,
+    arm: ArmSettings = DEFAULTS.arm,
 ) -> Calibration:
     """Find the camera from a capture's markers, or without them from the arm itself."""
-    settings = Settings(camera=camera)
+    settings = Settings(camera=camera, arm=arm)
     settings.check()
     with in_cell(Path(capture), robot, Path(out), settings) as (_, cell):
         return cell.camera
@@ -80,10 +87,14 @@ def train(
     with run.record("evaluation") as record:
         scores = from_json(SimulatedEvaluation, record)
     with run.record("agent") as record:
-        result = Result(run.policy if exported else None, scores, record["steps_per_second"])
+        result = Result(
+            run.path, run.policy if exported else None, scores, record["steps_per_second"]
+        )
     if reason:
         say(f"{reason}, so there is no policy file.")
-    if scores.stopped_10cm < TRUSTED_SHARE:
+    if (
+        scores.stopped_10cm if settings.task.tells_arrival else scores.reached_10cm
+    ) < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
     return result
 

@@ -18,6 +18,7 @@ from sim2real_jax.resources import TooLittleMemory, shortages_named
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, first_difference, to_json
+from sim2real_jax.view_check import check_view
 
 TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
 TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
@@ -50,6 +51,7 @@ def prepared(
                 raise Sim2RealError(f"{out} is not the first process's run. {hosts.SHARE_OR_PART}")
         if capture is None:
             run, cell = RunFolder(out, robot.name, robot.mjcf, None), None
+            _check_plain_view(run, settings)
             stack.enter_context(run.claimed())
         else:
             run, cell = stack.enter_context(in_cell(capture, robot, out, settings))
@@ -81,6 +83,15 @@ def with_keep_out(settings: Settings, mjcf: str, capture: Path | None) -> Settin
     if refusal := model.refusal(model.home, model.home):
         raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
     return replace(settings, task=replace(settings.task, keep_out=boxes))
+
+
+def _check_plain_view(run: RunFolder, settings: Settings) -> None:
+    if settings.arm.workspace is not None or settings.arm.camera_side is not None:
+        from sim2real_jax.run_world import run_camera
+
+        advice = "Give a smaller --workspace, or another --camera-side."
+        if warning := check_view(run_camera(run), ArmModel(run.mjcf), advice):
+            say(warning)
 
 
 def _with_own_code(settings: Settings, mjcf: str) -> tuple[Settings, dict[str, str]]:

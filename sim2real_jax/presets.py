@@ -148,7 +148,7 @@ _OUR_LEARNER = Settings(
     agent=AgentSettings(steady=False),
     a2c=A2CSettings(reward_scale=0.02),
 )
-_GRASP = replace(_OUR_LEARNER, task=GRASP, steps=150_000)
+_GRASP = replace(_OUR_LEARNER, task=GRASP, steps=120_000)
 PRESETS = {
     "default": Settings(),
     "paper": PAPER,

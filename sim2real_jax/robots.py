@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mujoco
+import numpy as np
 
-from deploy.errors import Sim2RealError
+from deploy.errors import Sim2RealError, reading
 from envs_mjx.robots import built_in_models
 from envs_mjx.robots.adapting import Unsuitable, adapted
-from sim2real_jax.settings import Settings
+from envs_mjx.workspace import Workspace
+from sim2real_jax.progress import say
+from sim2real_jax.settings import Settings, check_group
 
 DEFAULTS = Settings()
 
@@ -19,17 +22,45 @@ class RobotModel:
     mjcf: str
 
 
-Robot = str | Path | RobotModel  # A built-in name, or a file.
+Robot = str | Path | RobotModel  # A built-in name, or an MJCF or URDF file.
 
 
 def robot_model(robot: Robot, settings: Settings = DEFAULTS) -> RobotModel:
     if isinstance(robot, RobotModel):
         return robot
-    models = built_in_models()
-    if robot not in models:
-        raise Sim2RealError(f"There is no robot called {robot!r}. Choose {' or '.join(models)}.")
-    try:
-        mjcf = adapted(models[str(robot)], settings.arm, settings.task)
-    except Unsuitable as error:
-        raise Sim2RealError(f"Cannot use {robot}: {error}.") from None
-    return RobotModel(mujoco.MjSpec.from_string(mjcf).modelname, mjcf)
+    check_group(settings.arm)
+    models, file, origins = built_in_models(), Path(robot), None
+    given = models.get(robot.lower()) if isinstance(robot, str) else None
+    if given is None and not file.is_file():
+        raise Sim2RealError(
+            f"There is no robot called {str(robot)!r}. Choose {', '.join(models)}, or give an MJCF "
+            "or URDF file."
+        )
+    with reading(file, "Give an MJCF or URDF file."):
+        try:
+            if given is None:
+                from envs_mjx.robots.importing import imported
+
+                given, origins = imported(file, settings.arm)
+            elif settings.arm.tool:
+                raise Unsuitable("--tool is for a model file. Use --tool-offset")
+            mjcf = adapted(given, settings.arm, settings.task)
+        except Unsuitable as error:
+            raise Sim2RealError(f"Cannot use {robot}: {error}.") from None
+    spec = mujoco.MjSpec.from_string(mjcf)
+    if origins:
+        say(f"{spec.modelname}: {origins}.\n{_in_flags(spec.compile())}")
+    return RobotModel(spec.modelname, mjcf)
+
+
+def _in_flags(model: mujoco.MjModel) -> str:
+    def degrees(radians: np.ndarray) -> str:
+        return " ".join(f"{each:g}" for each in np.degrees(radians).round() + 0)
+
+    area, (low, high) = Workspace.of(model), model.jnt_range.T
+    corners = " ".join(f"{each:.3g}" for each in np.c_[area.low, area.high].ravel())
+    return (
+        f"  --home-degrees {degrees(model.key('home').qpos)}\n"
+        f"  --low-degrees {degrees(low)} --high-degrees {degrees(high)}\n"
+        f"  --workspace {corners}, from {area.inner_radius:.2f} to {area.outer_radius:.2f} m away"
+    )

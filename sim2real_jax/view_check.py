@@ -7,11 +7,12 @@ from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
 from envs_mjx.workspace import Workspace
 
+AIM = "Aim the camera at it or move back, and capture again."
 LEAST_IN_VIEW = 0.8
 FARTHEST_CAMERA = 5.0  # Metres. The target is then about one pixel of the policy's image.
 
 
-def check_view(camera: Calibration, model: ArmModel) -> str | None:
+def check_view(camera: Calibration, model: ArmModel, advice: str = AIM) -> str | None:
     """Refuses a view that cannot work, and returns a warning for one that partly can."""
     if (distance := np.linalg.norm(camera.position)) > FARTHEST_CAMERA:
         raise Sim2RealError(
@@ -25,5 +26,5 @@ def check_view(camera: Calibration, model: ArmModel) -> str | None:
     seen = np.mean(ahead & (off_centre < min(lens.width, lens.height) / 2))
     message = f"The centre square of the camera's frame shows {seen:.0%} of the target area."
     if seen < LEAST_IN_VIEW:
-        raise Sim2RealError(f"{message} Aim the camera at it or move back, and capture again.")
+        raise Sim2RealError(f"{message} {advice}")
     return f"{message} Targets outside that square cannot be reached." if seen < 0.99 else None

@@ -28,8 +28,9 @@ from train.experience import Experience, experience_of
 from train.rollout import Step
 from train.settings import A2CSettings
 
-NEARBY_SHARE, NEARBY_SPREAD = 0.75, 0.07  # Of new targets, those near the episode's; in metres.
-SETTLED_SHARE = 0.55  # Of the success distance, within which a frame counts as arrival.
+# Of new targets: the shares that lie near the episode's own, and near the spot under the tool.
+NEARBY_SHARE, UNDER_SHARE, NEARBY_SPREAD = 0.5, 0.3, 0.07
+SETTLED_SHARE = 0.8  # Of the success distance, within which a frame counts as arrival.
 GUIDE_NOISE = 0.15
 
 
@@ -162,10 +163,14 @@ def _on_relabelled(
     def retargeted(key_data: Array, steps: Recorded) -> WorldState:
         for_state, for_spot, for_look = jax.random.split(jax.random.wrap_key_data(key_data), 3)
         fresh, draws = task.reset(for_state), jax.random.uniform(for_spot, (4,))
-        near = steps.spots[0] + NEARBY_SPREAD * draws[0] * (2 * draws[1:3] - 1)
+        under = task.arm.pose(steps.joints[0]).tool[:2]
+        near = jnp.where(draws[3] < UNDER_SHARE, under, steps.spots[0])
+        near += NEARBY_SPREAD * draws[0] * (2 * draws[1:3] - 1)
         near = jnp.clip(near, area.low, area.high)
         allowed = (length(near) >= area.inner_radius) & (length(near) <= area.outer_radius)
-        spot = choose(allowed & (draws[3] < NEARBY_SHARE), near, fresh.target.centre[:2])
+        spot = choose(
+            allowed & (draws[3] < NEARBY_SHARE + UNDER_SHARE), near, fresh.target.centre[:2]
+        )
 
         def shown(joints: Array) -> WorldState:
             return world.styled(_measured(task, fresh, joints, spot), for_look)

@@ -65,7 +65,7 @@ class A2CSettings:
 class FewShotSettings:
     """Learning on the real arm."""
 
-    steps: int = 4000
+    steps: int = 5000
     """Steps of the arm to learn from. Those of the evaluations come on top."""
     method: Literal["labelled", "published"] = "labelled"
     """Also learn from every frame's measured joints, or from the reward alone."""
@@ -73,13 +73,13 @@ class FewShotSettings:
     """Updates on earlier frames with new targets, for each step of the arm."""
     learning_rate: float | None = None
     """If not the method's own."""
-    evaluation_interval: int = 2000
+    evaluation_interval: int = 2500
     """Steps between evaluations on the arm. The best student is kept."""
     evaluation_episodes: int = 20
     """Episodes in each."""
     seed: int = 0
     """Seed of everything random."""
-    student: ColumnSettings = field(default_factory=ColumnSettings)
+    student: ColumnSettings = ColumnSettings(16, 8, 64, 32, head_width=128)  # noqa: RUF009
 
 
 @dataclass(frozen=True)

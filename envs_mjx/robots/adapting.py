@@ -157,7 +157,7 @@ def _refuse_unreachable(mjcf: str, task: TaskSettings) -> None:
         what = "grasp poses"
     else:
         spots = area.spots[:: len(area.spots) // CHECKED_SPOTS + 1]
-        reached = [_reaches(solver, np.append(spot, task.goal_height)) for spot in spots]
+        reached = [_reaches(solver, np.array([*spot, task.goal_height])) for spot in spots]
         what = f"goals from {area.inner_radius:.2f} to {area.outer_radius:.2f} m away"
     if (share := np.mean(reached or [0])) < LEAST_REACHED:
         raise Unsuitable(

@@ -10,9 +10,9 @@
     </default>
   </default>
   <custom>
-    <numeric name="target_x" data="0.45 0.65"/>
+    <numeric name="target_x" data="0.52 0.72"/>
     <numeric name="target_y" data="-0.3 0.3"/>
-    <numeric name="target_radius" data="0.4 0.75"/>
+    <numeric name="target_radius" data="0.5 0.85"/>
     <numeric name="camera_side_degrees" data="0"/>
     <numeric name="camera_aim" data="0.4 0.1 0.3"/>
     <numeric name="table_height" data="0.5"/>

@@ -7,13 +7,20 @@ import tyro
 from tyro.conf import Positional
 
 from envs_mjx.robots import built_in_models
+from envs_mjx.settings import ArmSettings
 from train.scores import Evaluation
 
 CapturePath = Annotated[
     Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")
 ]
 Out = Annotated[Path, tyro.conf.arg(metavar="FOLDER", help="Where to write.")]
-RobotName = Annotated[str, tyro.conf.arg(metavar="|".join(built_in_models()), help="The arm.")]
+ArmChanges = Annotated[ArmSettings, tyro.conf.arg(name="")]
+RobotName = Annotated[
+    str,
+    tyro.conf.arg(
+        metavar="|".join([*built_in_models(), "FILE"]), help="The arm, or its MJCF or URDF file."
+    ),
+]
 
 
 def in_words(scores: Evaluation) -> str:

@@ -15,7 +15,7 @@ from deploy.errors import Sim2RealError
 from deploy.files import write_whole
 from deploy.interfaces import Camera, Robot
 from deploy.safety_settings import Safety
-from sim2real_jax.cli.common import Out, RobotName, in_words
+from sim2real_jax.cli.common import ArmChanges, Out, RobotName, in_words
 from train.settings import FewShotSettings
 
 NOT_ARRIVED = 3
@@ -59,6 +59,7 @@ def collect(
     arm: ArmFlags,
     camera: CameraFlags,
     safety: SafetyFlags,
+    changes: ArmChanges,
     photos: int = 400,
     markers: Path | None = None,
     field_of_view: float | None = None,
@@ -70,11 +71,12 @@ def collect(
         markers: A markers.csv of the positions, in place of being asked for each.
         field_of_view: Degrees from top to bottom, for a camera that does not report its lens.
     """
+    model = api.robot_model(robot, api.Settings(arm=changes))
     api.collect(
         out,
-        arm.make(robot),
+        arm.make(model.name),
         camera.make(),
-        robot=robot,
+        robot=model,
         photos=photos,
         markers=markers,
         field_of_view=field_of_view,
@@ -102,7 +104,7 @@ def run(
         dry_run: Show the next motion, and move nothing.
     """
     loaded, missed = api.Policy(policy), False
-    if robot not in (None, loaded.info.robot):
+    if robot is not None and api.robot_model(robot).name != loaded.info.robot:
         raise Sim2RealError(f"{policy} is for the {loaded.info.robot}. Train one for the {robot}.")
     devices = arm.make(loaded.info.robot), camera.make()
     for episode in api.reach_many(

@@ -10,7 +10,7 @@ from tyro.conf import Positional
 
 import sim2real_jax as api
 from sim2real_jax import hosts
-from sim2real_jax.cli.common import CapturePath, Out, RobotName, in_words
+from sim2real_jax.cli.common import ArmChanges, CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
 from train.settings import CameraGuess
 
@@ -44,6 +44,7 @@ def inspect(
     out: Path | None = None,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
     camera: CameraGuess = DEFAULTS.camera,
+    arm: ArmChanges = DEFAULTS.arm,
 ) -> None:
     """Check a capture before training, and draw the simulated arm over its photos.
 
@@ -51,7 +52,7 @@ def inspect(
         out: The picture to write, if not CAPTURE-overlay.png in the current folder.
         as_json: Print one JSON object.
     """
-    report = api.inspect(capture, robot=robot, out=out, camera=camera)
+    report = api.inspect(capture, robot=robot, out=out, camera=camera, arm=arm)
     if as_json:
         print(json.dumps(asdict(report), default=str))
         return
@@ -70,10 +71,16 @@ def transfer(capture: CapturePath, robot: RobotName, out: Out, settings: Flags =
 
 
 def calibrate(
-    capture: CapturePath, robot: RobotName, out: Out, camera: CameraGuess = DEFAULTS.camera
+    capture: CapturePath,
+    robot: RobotName,
+    out: Out,
+    camera: CameraGuess = DEFAULTS.camera,
+    arm: ArmChanges = DEFAULTS.arm,
 ) -> None:
     """Find the camera from a capture's markers, or without them from the arm itself."""
-    print(json.dumps(api.calibrate(capture, robot=robot, out=out, camera=camera).to_json()))
+    print(
+        json.dumps(api.calibrate(capture, robot=robot, out=out, camera=camera, arm=arm).to_json())
+    )
 
 
 def fit(capture: CapturePath, robot: RobotName, out: Out, settings: Flags = DEFAULTS) -> None:
@@ -100,7 +107,14 @@ def train(
 def _report(result: "Result") -> None:
     if not hosts.leads():
         return
-    print(f"In simulation: {in_words(result.evaluation)}")
+    scores, task = result.evaluation, api.settings_of(result.folder).task
+    if task.kind == "grasp":
+        print(
+            f"In simulation: {scores.reached_10cm:.1%} of {scores.episodes} episodes came within "
+            f"10 cm and 20 degrees of the grasp pose, {scores.reached_5cm:.1%} within 5 cm and 15."
+        )
+    else:
+        print(f"In simulation: {in_words(scores)}")
     if result.policy is not None:
         print(f"Policy: {result.policy}")
 

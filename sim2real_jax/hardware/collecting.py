@@ -24,7 +24,7 @@ from deploy.safety_settings import Safety, merged
 from envs_mjx.workspace import Workspace
 from sim2real_jax.hardware.marker_guide import photograph_markers
 from sim2real_jax.progress import say, stage
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import RobotModel, robot_model
 from sim2real_jax.run_folder import refuse_if_used
 
 
@@ -33,24 +33,24 @@ def collect(
     arm: Robot,
     camera: Camera,
     *,
-    robot: str | None = None,
+    robot: "str | Path | RobotModel | None" = None,
     photos: int = 400,
     markers: Path | str | None = None,
     field_of_view: float | None = None,
     safety: Safety | None = None,
 ) -> Path:
     """Photograph the arm in many poses, then the markers. On the same folder, it carries on."""
-    out, safety, robot = Path(out), safety or Safety(), robot or arm.model or ""
+    out, safety, robot = Path(out), safety or Safety(), robot_model(robot or arm.model or "")
     if not FEWEST_PHOTOS <= photos <= MOST_PHOTOS:
         raise Sim2RealError(f"--photos is {photos}. Give {FEWEST_PHOTOS} to {MOST_PHOTOS:,}.")
     typed = None if markers is None else read_markers(Path(markers))
     notes, resuming = CaptureNotes.read(out), (out / NOTES_FILE).exists()
     if not resuming:
         refuse_if_used(out)
-    elif notes.robot != robot:
+    elif notes.robot != robot.name:
         raise Sim2RealError(f"{out} is a capture of the {notes.robot}. Choose a new --out.")
     boxes = merged(notes.keep_out, safety.keep_out)
-    model = ArmModel(robot_model(robot).mjcf, keep_out=boxes)
+    model = ArmModel(robot.mjcf, keep_out=boxes)
     unopened = SafeArm(arm, model, safety)
 
     lens = read_intrinsics(out / "camera.json") if resuming else None
@@ -58,7 +58,7 @@ def collect(
         if not resuming:
             eye.lens = _intrinsics(eye, field_of_view)
             write_intrinsics(out, eye.lens)
-            notes = CaptureNotes(robot, eye.settings)
+            notes = CaptureNotes(robot.name, eye.settings)
         replace(notes, keep_out=boxes).write(out)
         if not eye.settings:
             say("This camera has no exposure or white balance to lock. Keep the lighting steady.")

@@ -26,7 +26,7 @@ from envs_mjx.render_props import with_prop
 from envs_mjx.scene import Scene, plain_scene
 from envs_mjx.settings import USUAL_RED, TaskSettings
 from sim2real_jax.practice.room import lay_markers, paint_room
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import RobotModel, robot_model
 from sim2real_jax.run_folder import refuse_if_used
 from sim2real_jax.run_world import as_calibration
 from sim2real_jax.settings import check_colours
@@ -43,7 +43,7 @@ class PracticeCell(Robot, Camera):
 
     def __init__(
         self,
-        robot: str,
+        robot: "str | Path | RobotModel",
         *,
         task: TaskSettings | None = None,
         target_colour: str = USUAL_RED,
@@ -54,7 +54,10 @@ class PracticeCell(Robot, Camera):
         self._colour = jnp.array(rgb(target_colour))
         self._arm = arm = load_arm(robot_model(robot).mjcf)
         self._task = task or TaskSettings()
-        self.model, self._model = robot, ArmModel(arm.mjcf, self._task.margin, self._task.keep_out)
+        self.model, self._model = (
+            arm.name,
+            ArmModel(arm.mjcf, self._task.margin, self._task.keep_out),
+        )
         self._random = np.random.default_rng(seed)
         side = np.radians(arm.workspace.camera_side_degrees)
         self._turn = cv2.Rodrigues(np.array([0, 0, side]))[0]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from deploy.control import Episode, run_episode
+from deploy.errors import Sim2RealError
 from deploy.optics import policy_image
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
@@ -15,6 +16,7 @@ from sim2real_jax.pipeline import DEFAULTS, check_exportable, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
 from sim2real_jax.progress import stage
+from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
 from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings, check_range
@@ -32,7 +34,7 @@ class DemoResult:
 
 
 def demo(
-    out: Path | str, *, robot: str = "irb120", episodes: int = 100, settings: Settings = DEFAULTS
+    out: Path | str, *, robot: Robot = "irb120", episodes: int = 100, settings: Settings = DEFAULTS
 ) -> DemoResult:
     """Writes `capture/`, `run/` and `demo.gif` under `out`."""
     out = Path(out)
@@ -40,6 +42,9 @@ def demo(
     check_exportable(settings)
     check_range("episodes", episodes)
     colour, capture = settings.randomization.usual_colour, out / "capture"
+    if settings.task.kind != "reach":
+        raise Sim2RealError("The demo is of the reach task. Use `sim2real train` for the others.")
+    robot = robot_model(robot, settings)
     cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
     if not (out / "run" / "run.json").exists():
         refuse_if_used(out)

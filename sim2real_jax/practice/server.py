@@ -58,6 +58,10 @@ class _Stage:
 
 def serve_fake(robot: str, *, camera_port: int = DEFAULT_PORT) -> None:
     """Serve on 127.0.0.1 until interrupted."""
+    if robot not in CONTROLLERS:
+        raise Sim2RealError(
+            f"There is no fake controller for {robot}. Choose {' or '.join(CONTROLLERS)}."
+        )
     cell = PracticeCell(robot, zoom=ZOOM)
     stage = _Stage(cell, CONTROLLERS[robot](cell.joints()))
     cell.open(None)

@@ -54,7 +54,7 @@ def from_model(labels: set[str]) -> Vectors:
         raise Sim2RealError(
             f"Cannot download {MODEL} from Hugging Face. Check the network, {USE_GLOVE}"
         ) from None
-    tokenizer, session = Tokenizer.from_file(words), onnxruntime.InferenceSession(model)
+    tokenizer, session = Tokenizer.from_file(words).compile(), onnxruntime.InferenceSession(model)
 
     def embedded(label: str) -> np.ndarray:
         tokens = tokenizer.encode(label)

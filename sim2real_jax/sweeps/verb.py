@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sim2real_jax import hosts
 from sim2real_jax.pipeline import DEFAULTS
 from sim2real_jax.preparing import prepared, with_keep_out
-from sim2real_jax.robots import robot_model
+from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.settings import Settings, check_range, to_json
 from sim2real_jax.settings_file import changed
 from sim2real_jax.sweeps import search
@@ -38,7 +38,7 @@ class Plan:
 def sweep(
     vary: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
     *,
-    robot: str,
+    robot: Robot,
     out: Path | str,
     capture: Path | str | None = None,
     settings: Settings = DEFAULTS,

@@ -1,0 +1,112 @@
+"""From a user's model to one like the built-in robots': capsules, a tool site and a home key."""
+
+from itertools import combinations
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from envs_mjx.postures import Solver
+from envs_mjx.robots.adapting import Unsuitable, set_numbers
+from envs_mjx.robots.fitting import fit_capsules
+from envs_mjx.robots.reading import SourceArm, read_arm
+from envs_mjx.settings import ArmSettings
+
+HOME_TRIES, POSES = 40, 300
+HOME_AHEAD, HOME_HEIGHT = 0.4, 0.35  # Of the arm's length.
+NEIGHBOURS_GAP, ALWAYS_CLOSE, GRAZE = 0.025, 0.5, 0.01
+USUAL_LENGTH, USUAL_DISTANCE = 0.95, 2.0  # The published camera stands so far from such an arm.
+SLACK = 0.005  # Of the safety margin, which a corner of a mesh may take. Metres.
+CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
+
+
+def imported(file: Path, choices: ArmSettings) -> tuple[str, str]:
+    """The MJCF text, and in words where its tool and its home came from."""
+    source = read_arm(file, choices.tool)
+    spec = _capsule_arm(source)
+    stops = np.vstack([np.zeros(3), source.data.xanchor[source.joints], source.tool])
+    length = float(np.linalg.norm(np.diff(stops, axis=0), axis=-1).sum())
+    set_numbers(spec, "camera_distance", USUAL_DISTANCE * np.clip(length / USUAL_LENGTH, 0.6, 2))
+    model = spec.compile()
+    home, origin = source.home, "its home key"
+    if len(choices.home_degrees) == model.nq:
+        home, origin = np.radians(choices.home_degrees), "--home-degrees"
+    middle = np.clip(0, *np.quantile(model.jnt_range, [0.25, 0.75], axis=1))
+    key = spec.add_key(name="home", qpos=middle if home is None else home)
+    _exclude_neighbours(
+        spec, np.random.default_rng(0).uniform(*model.jnt_range.T, (POSES, model.nq))
+    )
+    if home is None:
+        key.qpos, origin = _ready_pose(spec, length, choices.table_height or 0), "our own choice"
+    _exclude_neighbours(spec, np.array([key.qpos]))
+    # A step is a share of the range, so a joint that may turn twice round would move in leaps.
+    for joint, (low, high), angle in zip(spec.joints, model.jnt_range, key.qpos, strict=True):
+        if joint.name != spec.joints[-1].name:
+            joint.range = max(low, angle - np.pi), min(high, angle + np.pi)
+    return spec.to_xml(), f"its tool is at {source.tool_name}, and its home is from {origin}"
+
+
+def _capsule_arm(source: SourceArm) -> mujoco.MjSpec:
+    spec, model, data = mujoco.MjSpec(), source.model, source.data
+    spec.modelname, spec.compiler.degree = source.name, False
+    spec.compiler.boundmass = spec.compiler.boundinertia = 1e-4
+    body, origin = spec.worldbody.add_body(name="base"), np.zeros(3)
+    for number, link in enumerate(source.links):
+        if number:
+            joint = source.joints[number - 1]
+            body = body.add_body(name=f"link_{number}", pos=data.xanchor[joint] - origin)
+            limits = model.jnt_range[joint] if model.jnt_limited[joint] else (-np.pi, np.pi)
+            body.add_joint(name=f"joint_{number}", axis=data.xaxis[joint], range=limits)
+            origin = data.xanchor[joint]
+        for capsule in fit_capsules(link) if link else []:
+            ends = (capsule.ends - origin).ravel() + np.array([0, 0, 0, 0, 0, 1e-4])
+            size, rgba = [capsule.radius, 0, 0], [*capsule.colour.round(2), 1]
+            shape = body.add_geom(type=CAPSULE, fromto=ends.round(4), size=np.round(size, 4))
+            shape.rgba, shape.margin = rgba, round(max(capsule.protrusion - SLACK, 0), 4)
+    turn = np.zeros(4)
+    mujoco.mju_mat2Quat(turn, source.tool_turn.ravel())
+    body.add_site(name="tool", pos=source.tool - origin, quat=turn, group=5)
+    return spec
+
+
+def _exclude_neighbours(spec: mujoco.MjSpec, poses: np.ndarray) -> None:
+    """Near neighbours whose rounded shapes are close in most of these poses never really meet.
+
+    Nor do two on either side of one link, if the joints' limits let them no more than graze.
+    """
+    model = spec.compile()
+    data, done = mujoco.MjData(model), {(each.bodyname1, each.bodyname2) for each in spec.excludes}
+    padding = model.geom_margin.copy()
+    model.geom_margin = 1.0
+    gaps, padded = np.ones((2, len(poses), model.nbody, model.nbody))
+    for number, data.qpos in enumerate(poses):
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        shapes, distances = data.contact.geom, data.contact.dist
+        pairs = tuple(np.sort(model.geom_bodyid[shapes], -1).T)
+        np.minimum.at(gaps[number], pairs, distances)
+        np.minimum.at(padded[number], pairs, distances - padding[shapes].sum(-1))
+    for first, second in combinations(range(1, model.nbody), 2):
+        names, apart = (model.body(first).name, model.body(second).name), second - first
+        close = apart <= 3 and np.mean(padded[:, first, second] < NEIGHBOURS_GAP) > ALWAYS_CLOSE
+        grazing = apart == 2 and len(poses) > 1 and gaps[:, first, second].min() > -GRAZE
+        if (close or grazing) and names not in done:
+            spec.add_exclude(bodyname1=names[0], bodyname2=names[1])
+
+
+def _ready_pose(spec: mujoco.MjSpec, length: float, table: float) -> np.ndarray:
+    """The tool points down, ahead of the base, with the elbow up and no joint at a limit."""
+    solver, random = Solver(spec.to_xml()), np.random.default_rng(0)
+    (low, high), middle = solver.model.jnt_range.T, solver.home
+    goal, found = np.array([HOME_AHEAD * length, 0, table + HOME_HEIGHT * length]), []
+    for spread in np.linspace(0, 1.5, HOME_TRIES):
+        posture = solver.solve(np.clip(random.normal(middle, spread), low, high), goal)
+        if posture.miss < 0.03 and posture.miss_degrees < 10 and not posture.touches:
+            room = np.minimum(posture.joints - low, high - posture.joints).clip(max=0.8).min()
+            height = solver.data.xanchor[:, 2].mean() / length
+            found.append(
+                (room + 10 * height - 0.1 * np.abs(posture.joints - middle).sum(), posture.joints)
+            )
+    if not found:
+        raise Unsuitable("no pose was found with its tool pointing down. Give --home-degrees")
+    return max(found, key=lambda each: each[0])[1].round(3)
