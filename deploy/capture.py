@@ -2,21 +2,21 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from deploy.errors import Sim2RealError, reading
-from deploy.files import write_whole
-from deploy.optics import Intrinsics, policy_image
+from deploy.optics import Intrinsics
+from deploy.photos import PHOTO_TYPES, as_saved, photos_in, read_photo, write_photo
 from deploy.tables import Row, append_row, read_table
 
 FEWEST_PHOTOS, MOST_PHOTOS = 10, 20_000
-PHOTO_TYPES = (".jpg", ".jpeg", ".png")
 LIMIT_SLACK = 0.05  # Radians by which a measured angle may pass its joint's limit.
 LARGEST_MARKER, FARTHEST_MARKER = 1.0, 5.0  # Metres. More than this is another unit.
+LENS_KEYS = ("width", "height", "fx", "fy", "cx", "cy")
+DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 MARKER_COLUMNS = ["id", "x", "y", "side"]
 
 
@@ -51,11 +51,11 @@ class Capture:
         return replace(self, files=[self.files[row] for row in rows], joints=self.joints[rows])
 
     def photos(self, size: int, rows: np.ndarray | None = None) -> np.ndarray:
-        """These photos, or all, as a policy would see them: uint8, RGB."""
+        """These photos, or all, as an agent would see them: uint8, RGB."""
         files = self.files if rows is None else self.only(rows).files
         with ThreadPoolExecutor(4) as pool:
             return np.stack(
-                list(pool.map(lambda file: policy_image(self.frame(file), size), files))
+                list(pool.map(lambda file: self.intrinsics.view(self.frame(file), size), files))
             )
 
     def sample(self, count: int) -> np.ndarray:
@@ -67,16 +67,22 @@ class Capture:
         if not camera.has_shape_of(frame):
             raise Sim2RealError(
                 f"{file} is {frame.shape[1]}x{frame.shape[0]}, another shape than the "
-                f"capture's {camera.width}x{camera.height}. Use one camera mode throughout."
+                f"capture's {camera.width}x{camera.height}. Use one camera mode throughout, and "
+                "check camera.json."
             )
         return frame
 
     @property
     def has_markers(self) -> bool:
-        return any((self.folder / name).exists() for name in ("markers.csv", "markers.jpg"))
+        return self.marker_photo.exists() or as_saved(self.folder / "markers.csv").exists()
+
+    @property
+    def marker_photo(self) -> Path:
+        names = [as_saved(self.folder / f"markers{ending}") for ending in PHOTO_TYPES]
+        return next(filter(Path.exists, names), names[0])
 
     def markers(self) -> list[Marker]:
-        return read_markers(self.folder / "markers.csv")
+        return read_markers(as_saved(self.folder / "markers.csv"))
 
 
 def read_markers(file: Path) -> list[Marker]:
@@ -105,7 +111,7 @@ def open_capture(
         raise Sim2RealError(
             f"There is no capture folder at {folder}. Give the folder that holds images/."
         )
-    table, columns = folder / "joints.csv", _joint_columns(len(low))
+    table, columns = as_saved(folder / "joints.csv"), _joint_columns(len(low))
     if not table.exists():
         return _open_unposed(folder, field_of_view_degrees)
     rows = read_table(table, ["file", *columns])
@@ -121,15 +127,11 @@ def open_capture(
             f"robot's {low[joint]:.2f} to {high[joint]:.2f}. "
             "Check --robot, and write radians, not degrees."
         )
-    files = [folder / row.text("file").replace("\\", "/") for row in rows]
-    return Capture(folder, read_intrinsics(folder / "camera.json"), files, joints)
-
-
-def photos_in(folder: Path) -> list[Path]:
-    """JPEG and PNG files in name order, less hidden ones such as the `._` files of macOS."""
-    with reading(folder, "Give a folder of JPEG or PNG images."):
-        shown = (file for file in folder.iterdir() if not file.name.startswith("."))
-        return sorted(file for file in shown if file.suffix.lower() in PHOTO_TYPES)
+    files = [as_saved(folder / row.text("file").replace("\\", "/")) for row in rows]
+    for row, file in zip(rows, files, strict=True):
+        if not file.exists():
+            raise Sim2RealError(f"{row.place}: {file} is missing. Restore it, or drop the row.")
+    return Capture(folder, read_intrinsics(as_saved(folder / "camera.json")), files, joints)
 
 
 def _open_unposed(folder: Path, field_of_view_degrees: float) -> Capture:
@@ -142,10 +144,10 @@ def _open_unposed(folder: Path, field_of_view_degrees: float) -> Capture:
                 "Rename that, or remove it to work from the photos alone."
             )
     source = entries.get("images", folder)
-    files = [file for file in photos_in(source) if file.name != "markers.jpg"]
+    files = [file for file in photos_in(source) if file.stem.lower() != "markers"]
     _check_count(len(files), f"{source} holds")
     if {"camera.json", "markers.csv", "markers.jpg"} & set(entries):
-        lens = read_intrinsics(folder / "camera.json")
+        lens = read_intrinsics(as_saved(folder / "camera.json"))
     else:
         lens = Intrinsics.centred(read_photo(files[0]), field_of_view_degrees)
     return Capture(folder, lens, files, np.empty((len(files), 0)))
@@ -182,19 +184,6 @@ def write_intrinsics(folder: Path, intrinsics: Intrinsics) -> None:
     (folder / "camera.json").write_text(json.dumps(asdict(intrinsics), indent=2))
 
 
-def read_photo(file: Path) -> np.ndarray:
-    with reading(file, "Restore it, or take the photo again."):
-        data = np.fromfile(file, np.uint8)
-        photo = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
-        if photo is None:
-            raise ValueError("it is not a whole JPEG or PNG image")
-    return cv2.cvtColor(photo, cv2.COLOR_BGR2RGB)
-
-
-def write_photo(file: Path, rgb: np.ndarray) -> None:
-    write_whole(file, cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
-
-
 def _joint_columns(count: int) -> list[str]:
     return [f"q{number + 1}" for number in range(count)]
 
@@ -202,8 +191,29 @@ def _joint_columns(count: int) -> list[str]:
 def read_intrinsics(file: Path) -> Intrinsics:
     with reading(file, "It must hold the numbers width, height, fx, fy, cx and cy, in pixels."):
         given = {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
-        width, height, fx, fy, cx, cy = (float(given[field.name]) for field in fields(Intrinsics))
+        width, height, fx, fy, cx, cy = (float(given[name]) for name in LENS_KEYS)
         sized = 1 <= width < 1e5 and 1 <= height < 1e5
         if not (sized and 0 < cx < width and 0 < cy < height and height / 10 < min(fx, fy)):
             raise ValueError("the focal length or the centre does not suit the frame's size")
-    return Intrinsics(int(width), int(height), fx, fy, cx, cy)
+    with reading(
+        file, "Give `distortion` as OpenCV's k1, k2, p1, p2 and k3, or with its k4 to k6."
+    ):
+        lens = Intrinsics(int(width), int(height), fx, fy, cx, cy, _distortion(given))
+        if not lens.can_be_straightened():
+            raise ValueError("its distortion folds the frame over")
+    return lens
+
+
+def _distortion(given: dict) -> tuple[float, ...]:
+    model = str(given.get("distortion_model", given.get("model", ""))).lower()
+    if any(word in model for word in ("fish", "equidistant", "kannala", "inverse")):
+        raise ValueError(f"its lens model is {model}")
+    names = [name for name in given if name.startswith(("dist", "coeff")) or name == "d"]
+    listed = [given[name] for name in names if name != "distortion_model"]
+    if len(listed) + bool(set(given) & set(DISTORTION_KEYS)) > 1:
+        raise ValueError("it gives the distortion twice")
+    values = np.ravel(listed[0] or []) if listed else [given.get(n, 0) for n in DISTORTION_KEYS]
+    numbers = np.array(values, float)
+    if len(numbers) not in (0, 4, 5, 8) or not np.isfinite(numbers).all():
+        raise ValueError("its distortion is not 4, 5 or 8 numbers")
+    return tuple(np.pad(numbers, (0, 8 - len(numbers))).tolist()) if numbers.any() else ()

@@ -30,7 +30,7 @@ def locate_camera(capture: Capture) -> Calibration:
     camera, errors = _solve(markers, pixels, lens)
     if not errors.max() <= LARGEST_ERROR * lens.fx or camera.position[2] <= 0:
         raise Sim2RealError(
-            f"No camera above the table fits {capture.folder / 'markers.jpg'}: marker "
+            f"No camera above the table fits {capture.marker_photo}: marker "
             f"{markers[errors.argmax()].id} is {errors.max():.0f} pixels from where markers.csv "
             "puts it. Check each position and side, that the top edges face +y, and camera.json."
         )
@@ -53,7 +53,7 @@ def focal_ratio(capture: Capture) -> float:
 
 def _sightings(capture: Capture) -> tuple[list[Marker], np.ndarray, Intrinsics]:
     """The listed markers that show, their corners, and the intrinsics of that photo."""
-    listed, file = capture.markers(), capture.folder / "markers.jpg"
+    listed, file = capture.markers(), capture.marker_photo
     photo = capture.frame(file)
     found = find_markers(photo)
     markers = [marker for marker in listed if marker.id in found]
@@ -71,9 +71,9 @@ def _solve(
     markers: list[Marker], pixels: np.ndarray, lens: Intrinsics
 ) -> tuple[Calibration, np.ndarray]:
     """The camera, and each marker's error in pixels."""
-    points, straight = np.concatenate([marker.corners for marker in markers]), np.zeros(5)
-    _, turn, shift = cv2.solvePnP(points, pixels, lens.matrix, straight, flags=cv2.SOLVEPNP_SQPNP)
-    turn, shift = cv2.solvePnPRefineLM(points, pixels, lens.matrix, straight, turn, shift)
+    points, bend = np.concatenate([marker.corners for marker in markers]), lens.coefficients
+    _, turn, shift = cv2.solvePnP(points, pixels, lens.matrix, bend, flags=cv2.SOLVEPNP_SQPNP)
+    turn, shift = cv2.solvePnPRefineLM(points, pixels, lens.matrix, bend, turn, shift)
     rotation = cv2.Rodrigues(turn)[0]
     camera = Calibration(lens, -rotation.T @ shift.ravel(), rotation)
     misses = np.sum((camera.project(points) - pixels) ** 2, -1)

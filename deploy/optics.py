@@ -1,6 +1,7 @@
 """A camera's intrinsics and pose, and the square of its frame that a policy sees."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -19,6 +20,10 @@ class Intrinsics:
     fy: float
     cx: float
     cy: float
+    distortion: tuple[float, ...] = ()  # OpenCV's k1, k2, p1, p2, k3, k4, k5, k6; or none.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "distortion", tuple(self.distortion))  # JSON gives a list.
 
     @classmethod
     def centred(cls, frame: np.ndarray, field_of_view_degrees: float) -> "Intrinsics":
@@ -31,6 +36,49 @@ class Intrinsics:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
+    @property
+    def coefficients(self) -> np.ndarray:
+        return np.array(self.distortion or [0.0] * 4)
+
+    def pixels(self, seen: np.ndarray) -> np.ndarray:
+        """Of points in the camera's own frame."""
+        flat = seen[..., :2] / seen[..., 2:]
+        if not self.distortion:
+            return flat * [self.fx, self.fy] + [self.cx, self.cy]
+        points, still = np.c_[flat.reshape(-1, 2), np.ones(flat.size // 2)], np.zeros(3)
+        bent = cv2.projectPoints(points, still, still, self.matrix, self.coefficients)[0]
+        return bent.reshape(flat.shape)
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """The reverse: a point one metre ahead for each row."""
+        flat = (np.reshape(pixels, (-1, 2)) - [self.cx, self.cy]) / [self.fx, self.fy]
+        if self.distortion and len(flat):
+            flat = cv2.undistortPoints(flat[:, None], np.eye(3), self.coefficients).reshape(-1, 2)
+        return np.c_[flat, np.ones(len(flat))]
+
+    def sources(self, size: int, *, bending: bool = False) -> np.ndarray:
+        """For each pixel of `view`, its (x, y) in `policy_image`. Or the other way, `bending`."""
+        straight = self.for_policy(size)
+        ends = straight, replace(straight, distortion=self.distortion)
+        first, second = ends[::-1] if bending else ends
+        places = second.pixels(first.rays(np.indices((size, size))[::-1].reshape(2, -1).T))
+        return places.reshape(size, size, 2).clip(0, size - 1).astype(np.float32)
+
+    def can_be_straightened(self) -> bool:
+        sources = self.sources(32)
+        return bool(
+            (np.diff(sources[16, :, 0]) >= 0).all() and (np.diff(sources[:, 16, 1]) >= 0).all()
+        )
+
+    def view(self, frame: np.ndarray, size: int) -> np.ndarray:
+        """`policy_image` less the lens's distortion, which a policy file takes out by itself."""
+        image = policy_image(frame, size)
+        return _remapped(image, self, False) if self.distortion else image
+
+    def bent(self, image: np.ndarray) -> np.ndarray:
+        """From a `view` back to what the camera would give."""
+        return _remapped(image, self, True) if self.distortion else image
+
     def has_shape_of(self, frame: np.ndarray) -> bool:
         ratio = frame.shape[1] / frame.shape[0] * self.height / self.width
         return abs(ratio - 1) <= SHAPE_TOLERANCE
@@ -38,10 +86,10 @@ class Intrinsics:
     def resized(self, width: int, height: int) -> "Intrinsics":
         across, down = width / self.width, height / self.height
         cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
-        return Intrinsics(width, height, self.fx * across, self.fy * down, cx, cy)
+        return Intrinsics(width, height, self.fx * across, self.fy * down, cx, cy, self.distortion)
 
     def for_policy(self, size: int) -> "Intrinsics":
-        """The intrinsics of `policy_image(frame, size)`."""
+        """The intrinsics of `view(frame, size)`."""
         left, top, side = _centre_square(self.width, self.height)
         square = Intrinsics(side, side, self.fx, self.fy, self.cx - left, self.cy - top)
         return square.resized(size, size)
@@ -58,16 +106,11 @@ class Calibration:
     markers: tuple[int, ...] = ()  # The ids used: none if the arm itself was matched.
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        seen = (points - self.position) @ self.rotation.T @ self.intrinsics.matrix.T
-        return seen[..., :2] / seen[..., 2:]
+        return self.intrinsics.pixels((points - self.position) @ self.rotation.T)
 
     def on_table(self, pixels: np.ndarray, height: float = 0.0) -> np.ndarray:
         """The (x, y) at which the rays through these pixels are this high over the table."""
-        rays = (
-            np.c_[pixels, np.ones(len(pixels))]
-            @ np.linalg.inv(self.intrinsics.matrix).T
-            @ self.rotation
-        )
+        rays = self.intrinsics.rays(pixels) @ self.rotation
         return (self.position - rays * (self.position[2] - height) / rays[:, 2:])[:, :2]
 
     def resized(self, width: int, height: int) -> "Calibration":
@@ -98,6 +141,13 @@ def policy_image(frame: np.ndarray, size: int) -> np.ndarray:
     left, top, side = _centre_square(frame.shape[1], frame.shape[0])
     square = frame[top : top + side, left : left + side]
     return cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA)
+
+
+def _remapped(image: np.ndarray, lens: Intrinsics, bending: bool) -> np.ndarray:
+    return cv2.remap(image, _sources(lens, len(image), bending=bending), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+
+
+_sources = lru_cache(Intrinsics.sources)
 
 
 def _centre_square(width: int, height: int) -> tuple[int, int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from deploy.arm_model import ArmModel
 from deploy.errors import Sim2RealError
-from deploy.optics import Calibration, policy_image
+from deploy.optics import Calibration
 from deploy.overlay import arm_mask
 
 SIZE, SEARCH = 128, 20
@@ -54,7 +54,10 @@ def compare(
     before = np.asarray(cv2.imdecode(np.frombuffer(base64.b64decode(reference), np.uint8), 0))
     free = arm_mask(camera.for_policy(SIZE), model, joints, grown=0.03) == 0
     usable = ((before > 0) & free).astype(np.float32)
-    then, now = _detail(before, usable), _detail(policy_image(frame, SIZE).mean(-1), usable)
+    then, now = (
+        _detail(before, usable),
+        _detail(camera.intrinsics.view(frame, SIZE).mean(-1), usable),
+    )
     if then.std() < LEAST_DETAIL:
         return 0.0, 1.0  # A blank scene cannot tell.
     # Shadows and new objects are strong but few. Capping them lets the rest of the view decide.

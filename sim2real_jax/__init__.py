@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from nets.settings import ColumnSettings as ColumnSettings
     from nets.settings import DiscriminatorSettings as DiscriminatorSettings
     from nets.settings import GeneratorSettings as GeneratorSettings
+    from sim2real_jax.diagnosis import doctor as doctor
     from sim2real_jax.environments import environment as environment
     from sim2real_jax.gym import ReachEnv as ReachEnv
     from sim2real_jax.gym import ReachVectorEnv as ReachVectorEnv
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
+    "sim2real_jax.diagnosis": "doctor",
     "sim2real_jax.robots": "robot_model",
     "sim2real_jax.hardware.finetuning": "finetune",
     "sim2real_jax.joint_angles": "plot_joint_angles",

@@ -10,9 +10,7 @@ from deploy.errors import Sim2RealError
 from envs_mjx.world import World
 from sim2real_jax import hosts
 from sim2real_jax.capacity import check_room
-from sim2real_jax.heat_maps import workspace_map
-from sim2real_jax.joint_angles import save_joint_angles
-from sim2real_jax.pictures import save_figure
+from sim2real_jax.evaluation_pictures import save_pictures
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_agent import inheritance
 from sim2real_jax.run_folder import RunFolder
@@ -80,7 +78,5 @@ def score(
     with stage("Evaluating in simulation"):
         played = play(world, actor, episodes, seed)
     if heat_map is not None:
-        save_figure(heat_map, workspace_map(played.goals, played.misses.min(1)))
-        if world.task.kinds:
-            save_joint_angles(heat_map.parent, played.joints[:, 1:][played.moved])
+        save_pictures(heat_map, world, actor, played, seed)
     return played.scores()

@@ -15,9 +15,11 @@ from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.markers import locate_camera
 from deploy.optics import Calibration
+from deploy.photos import write_photo
 from deploy.view_reference import SIZE as REFERENCE_SIZE
 from deploy.view_reference import make_reference
 from envs_mjx.settings import USUAL_RED, Randomization
+from sim2real_jax.calibration_overlay import overlay_sheet
 from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
 from sim2real_jax.robots import Robot, robot_model
@@ -92,7 +94,10 @@ def in_cell(
     with run.claimed():
         if calibration and not run.has("calibration"):
             run.write("calibration", calibration)
-        yield run, _calibrated(run, capture)
+        cell, sheet = _calibrated(run, capture), run.path / "calibration.jpg"
+        if calibration and cell.capture.has_joints:
+            write_photo(sheet, overlay_sheet(cell.capture, cell.camera, model))
+        yield run, cell
 
 
 def _calibrated(run: RunFolder, capture: Capture) -> Cell:
@@ -143,6 +148,6 @@ def _digest(capture: Capture, notes: CaptureNotes) -> str:
     markers = capture.markers() if capture.has_markers else None
     digest = hashlib.sha256(repr((capture.intrinsics, markers, notes)).encode())
     digest.update(capture.joints.tobytes())
-    for file in [*([capture.folder / "markers.jpg"] if markers else []), *capture.files]:
+    for file in [*([capture.marker_photo] if markers else []), *capture.files]:
         digest.update(file.read_bytes())
     return digest.hexdigest()

@@ -28,7 +28,9 @@ def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
     metadata = policy_info(run, settings, world).to_metadata()
     if not run.has("finetune"):  # Its cell was never simulated.
         metadata |= world_record(run, settings, scene)
-    return export_policy(world, actor, metadata, to_plain, side)
+    lens = run_camera(run).intrinsics
+    sources = lens.sources(side) if lens.distortion else None
+    return export_policy(world, actor, metadata, to_plain, side, sources)
 
 
 def policy_info(run: RunFolder, settings: Settings, world: World) -> PolicyInfo:

@@ -67,7 +67,8 @@ class FrozenActor:
         return self.policy.tells_arrival
 
     def act(self, images: Array, memory: Array, levels: Array) -> tuple[np.ndarray, ...]:
-        delta, *rest = self.policy.run(np.asarray(images), np.asarray(memory))
+        raw = np.stack(list(map(self.policy.info.camera.intrinsics.bent, np.asarray(images))))
+        delta, *rest = self.policy.run(raw, np.asarray(memory))
         return delta / np.array(self.policy.info.largest_step, np.float32), *rest
 
 

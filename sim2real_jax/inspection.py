@@ -7,19 +7,21 @@ import cv2
 import numpy as np
 
 from deploy.arm_model import ArmModel
-from deploy.capture import Capture, open_capture, write_photo
+from deploy.capture import Capture, open_capture
 from deploy.errors import Sim2RealError
 from deploy.markers import focal_ratio, locate_camera
 from deploy.optics import Calibration
 from deploy.overlay import arm_mask
+from deploy.photos import write_photo
 from envs_mjx.settings import ArmSettings, TaskSettings
 from envs_mjx.workspace import Workspace
+from sim2real_jax.calibration_overlay import overlay_sheet
 from sim2real_jax.robots import DEFAULTS, Robot, robot_model
 from sim2real_jax.settings import Settings
 from sim2real_jax.view_check import check_view
 from train.settings import CameraGuess
 
-SIZE, OVERLAY_SIZE, OVERLAY_GRID, SEARCHED_PHOTOS = 128, 320, (2, 4), 64
+SIZE, SEARCHED_PHOTOS = 128, 64
 LARGEST_DISAGREEMENT = 0.015  # Metres, at the arm, between the markers' camera and the arm's.
 LARGEST_OFFSET, LARGEST_LAG = np.radians(5), 0.12
 LARGEST_ZOOM_BY_MARKERS, LARGEST_ZOOM_BY_ARM = 0.04, 0.2
@@ -72,7 +74,7 @@ def inspect(
     except Sim2RealError as error:
         findings["workspace"] = str(error)
     findings |= _left_target(opened, by_arm if "camera" in findings else found, model)
-    write_photo(overlay, _overlay(opened, found, model))
+    write_photo(overlay, overlay_sheet(opened, found, model))
     return Inspection(
         photos=count,
         joints_mean=opened.joints.mean(0).tolist(),
@@ -182,17 +184,3 @@ def _left_target(capture: Capture, camera: Calibration, model: ArmModel) -> dict
         "target": f"Something like a target lies near x {x:.2f}, y {y:.2f}. "
         "The policy would learn to ignore it there. Take it away and collect again."
     }
-
-
-def _overlay(capture: Capture, camera: Calibration, model: ArmModel) -> np.ndarray:
-    rows, view = capture.sample(int(np.prod(OVERLAY_GRID))), camera.for_policy(OVERLAY_SIZE)
-    photos = capture.photos(OVERLAY_SIZE, rows)
-    spots = np.pad(Workspace.of(model.mujoco).spots[::4], ((0, 0), (0, 1)))
-    for photo, joints in zip(photos, capture.joints[rows], strict=True):
-        mask = arm_mask(view, model, joints)
-        for column, row in (
-            np.clip(view.project(spots).round(), -1, OVERLAY_SIZE).astype(int).tolist()
-        ):
-            cv2.circle(photo, (column, row), 1, (255, 255, 255), cv2.FILLED)
-        photo[cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = (255, 0, 255)
-    return np.vstack([np.hstack(list(row)) for row in np.split(photos, OVERLAY_GRID[0])])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from deploy.capture import write_photo
 from deploy.errors import Sim2RealError
+from deploy.photos import write_photo
 from envs_mjx.settings import Randomization
 from sim2real_jax.conditions import GROUPS
 from sim2real_jax.pictures import captioned, zoomed

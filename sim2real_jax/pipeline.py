@@ -15,6 +15,7 @@ from sim2real_jax.judging import SEED as EVALUATION_SEED
 from sim2real_jax.lineage import student_settings
 from sim2real_jax.preparing import ensure_translator, prepared
 from sim2real_jax.progress import say, stage
+from sim2real_jax.reports.pages import report_run
 from sim2real_jax.robots import Robot
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, from_json
@@ -84,8 +85,8 @@ def train(
         if hosts.leads():
             _refuse_diverged(run)
             _evaluate_and_export(run, settings, exported and not run.policy.exists())
-    with run.record("evaluation") as record:
-        scores = from_json(SimulatedEvaluation, record)
+            report_run(run, settings, _scores(run))
+    scores = _scores(run)
     with run.record("agent") as record:
         result = Result(
             run.path, run.policy if exported else None, scores, record["steps_per_second"]
@@ -97,6 +98,11 @@ def train(
     ) < TRUSTED_SHARE:
         say("This policy often misses even in simulation. Train for more --steps before using it.")
     return result
+
+
+def _scores(run: RunFolder) -> SimulatedEvaluation:
+    with run.record("evaluation") as record:
+        return from_json(SimulatedEvaluation, record)
 
 
 def _refuse_diverged(run: RunFolder) -> None:

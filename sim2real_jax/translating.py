@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from deploy.capture import photos_in, read_photo, write_photo
 from deploy.errors import Sim2RealError
 from deploy.optics import policy_image
+from deploy.photos import photos_in, read_photo, write_photo
 from sim2real_jax.pictures import zoomed
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from deploy.capture import write_photo
+from deploy.photos import write_photo
 from sim2real_jax.fitting import Row
 from sim2real_jax.metric_log import MetricLog
 from sim2real_jax.pictures import save_figure, zoomed

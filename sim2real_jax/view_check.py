@@ -20,10 +20,11 @@ def check_view(camera: Calibration, model: ArmModel, advice: str = AIM) -> str |
             f"{FARTHEST_CAMERA:g} m. Move it closer, or check that markers.csv is in metres."
         )
     spots = np.pad(Workspace.of(model.mujoco).spots, ((0, 0), (0, 1)))
+    camera = camera.for_policy(64)
     lens = camera.intrinsics
     off_centre = np.abs(camera.project(spots) + 0.5 - [lens.width / 2, lens.height / 2]).max(-1)
     ahead = (spots - camera.position) @ camera.rotation[2] > 0
-    seen = np.mean(ahead & (off_centre < min(lens.width, lens.height) / 2))
+    seen = np.mean(ahead & (off_centre < lens.width / 2))
     message = f"The centre square of the camera's frame shows {seen:.0%} of the target area."
     if seen < LEAST_IN_VIEW:
         raise Sim2RealError(f"{message} {advice}")

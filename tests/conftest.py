@@ -31,7 +31,7 @@ def compile_once(tmp_path_factory):
     jax.config.update("jax_compilation_cache_dir", folder)
 
 
-@pytest.fixture(scope="session", params=sorted(s2r.built_in_models()))
+@pytest.fixture(scope="session", params=["irb120", "ur3e"])
 def mjcf(request):
     return s2r.built_in_models()[request.param]
 

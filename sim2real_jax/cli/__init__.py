@@ -8,7 +8,7 @@ import tyro
 from deploy.deadline import cause_of
 from deploy.errors import Sim2RealError
 from sim2real_jax import hosts
-from sim2real_jax.cli import hardware, judging, sweeping, training
+from sim2real_jax.cli import checking, hardware, judging, sweeping, training
 from sim2real_jax.cli.base_settings import with_base_settings
 from sim2real_jax.resources import shortages_named
 
@@ -18,7 +18,7 @@ INTERRUPTED = 130
 def run_command(arguments: list[str] | None = None) -> None:
     try:
         arguments = sys.argv[1:] if arguments is None else arguments
-        verbs = (*training.VERBS, *sweeping.VERBS, *judging.VERBS, *hardware.VERBS)
+        verbs = (*training.VERBS, *sweeping.VERBS, *judging.VERBS, *hardware.VERBS, *checking.VERBS)
         with shortages_named("the output"):
             tyro.extras.subcommand_cli_from_dict(
                 {verb.__name__: with_base_settings(verb, arguments) for verb in verbs},

@@ -158,7 +158,7 @@ def trials(
         real_object=real_object,
         safety=safety,
     )
-    print(in_words(scores))
+    print(f"{in_words(scores)}\nReport: {out / 'report.html'}")
 
 
 def finetune(

@@ -56,7 +56,7 @@ def sweep(
     print(f"{'rank':>4}{'5 cm':>7}{'95% interval':>15}{'10 cm':>7}{'error cm':>10}{'seeds':>7}")
     for place, row in enumerate(result.ranking[:MOST_LINES], 1):
         print(f"{place:4}{_line(row)}")
-    print(f"Tables and curves: {result.folder}\nBest run: {result.ranking[0].best_run}")
+    print(f"Report: {result.folder / 'report.html'}\nBest run: {result.ranking[0].best_run}")
     if all(row.ending == "diverged" for row in result.ranking):
         raise api.Sim2RealError("Every setting went NaN. Try lower learning rates in a new --out.")
 

@@ -117,6 +117,7 @@ def _report(result: "Result") -> None:
         print(f"In simulation: {in_words(scores)}")
     if result.policy is not None:
         print(f"Policy: {result.policy}")
+    print(f"Report: {result.folder / 'report.html'}")
 
 
 def export(run: RunPath, out: Path | None = None) -> None:

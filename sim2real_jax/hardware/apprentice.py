@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from deploy.arm_model import ArmModel
-from deploy.optics import policy_image
 from deploy.policy_file import Command, PolicyInfo
 from envs_mjx.reach import Reach
 from nets.agent import Agent
@@ -46,13 +45,13 @@ class Apprentice:
         self.goal = np.append(self.spot, self.info.goal_height)
 
     def paint(self, frame: np.ndarray, joints: np.ndarray) -> np.ndarray:
-        self._bare.append(policy_image(frame, self._side))
+        self._bare.append(self.info.camera.intrinsics.view(frame, self._side))
         self._joints.append(joints)
         self._distances.append(float(np.linalg.norm(self.model.tool(joints) - self.goal)))
         return painter(self.info, self.model, self.spot)(frame, joints)
 
     def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
-        image, settings = policy_image(frame, self._side), self.task.settings
+        image, settings = self.info.camera.intrinsics.view(frame, self._side), self.task.settings
         levels, distances = np.float32(settings.action_levels), np.array(self._distances)
         at_goal = np.sum(distances < settings.success_distance)
         if self.manner == "tested":

@@ -20,6 +20,7 @@ from sim2real_jax.pipeline import check_exportable
 from sim2real_jax.preparing import prepared
 from sim2real_jax.presets import preset
 from sim2real_jax.progress import stage
+from sim2real_jax.reports.pages import report_finetuning
 from sim2real_jax.robots import RobotModel
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, check_group, first_difference, from_json
@@ -100,6 +101,7 @@ def finetune(
     first, best = (
         Evaluation(*(progress.evaluations[n][name] for name in names)) for n in (0, progress.best)
     )
+    report_finetuning(run, settings, best, progress.evaluations)
     return Finetuned(run.policy if progress.best else None, first, best, progress.robot_steps)
 
 

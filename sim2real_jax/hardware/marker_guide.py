@@ -7,11 +7,12 @@ import numpy as np
 
 from deploy.arm_model import ArmModel
 from deploy.camera_guard import GuardedCamera
-from deploy.capture import Marker, open_capture, write_markers, write_photo
+from deploy.capture import Marker, open_capture, write_markers
 from deploy.errors import Sim2RealError
 from deploy.interfaces import Robot
 from deploy.marker_sheet import SIDE, write_marker_sheet
 from deploy.markers import FEWEST_MARKERS, find_markers, locate_camera
+from deploy.photos import write_photo
 from deploy.safety import SafeArm, ask
 from deploy.safety_settings import Safety
 from sim2real_jax.progress import say

@@ -1,5 +1,6 @@
 """The published evaluation on hardware: saved positions, a few trials at each, and plots."""
 
+import shutil
 from itertools import product
 from pathlib import Path
 
@@ -16,10 +17,12 @@ from deploy.routes import travel
 from deploy.safety import ask
 from deploy.safety_settings import Safety
 from deploy.tables import append_row, read_table
+from sim2real_jax.hardware.reaching import replay
 from sim2real_jax.hardware.virtual_targets import painter, random_start
 from sim2real_jax.progress import say
+from sim2real_jax.reports.pages import report_trials
 from sim2real_jax.run_folder import refuse_if_used
-from train.scores import Evaluation, Trial, score_trials
+from train.scores import PUBLISHED_DISTANCES, Evaluation, Trial, score_trials
 
 SAME_SPOT, FARTHEST_SPOT = 0.01, 2.0  # Metres.
 COLUMNS = ["x", "y", "ending", "nearest_m", "final_m", "steps", "log"]
@@ -72,6 +75,7 @@ def run_trials(
         raise Sim2RealError(f"--trials is {trials}. Give 1 or more.")
     refuse_if_used(out)
     done: list[Trial] = []
+    logs: dict[str, Path] = {}
     with open_rig(info, arm, camera, safety, calibrated=not real_object) as (safe, eye):
         model = safe.model
         camera.expect("empty")
@@ -95,6 +99,10 @@ def run_trials(
             )
             done.append(trial)
             nearest, final = trial.distances.min().round(4), trial.distances[-1].round(4)
+            if episode.log:
+                logs.setdefault(
+                    "good" if final <= max(PUBLISHED_DISTANCES) else "failed", episode.log
+                )
             row = [
                 *spot,
                 episode.ending,
@@ -112,4 +120,8 @@ def run_trials(
     from sim2real_jax.hardware.trial_plots import plot_trials  # Matplotlib is slow to import.
 
     plot_trials(out, done)
-    return score_trials(done)
+    for name, log in logs.items():
+        shutil.copy(replay(log), out / f"{name}_episode.gif")
+    options = {"policy": loaded.file.name, "real_object": real_object, "speed": safety.speed}
+    report_trials(out, info, scores := score_trials(done), loaded.tells_arrival, options)
+    return scores

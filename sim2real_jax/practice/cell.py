@@ -11,10 +11,11 @@ from jaxtyping import Array
 
 from deploy import interfaces
 from deploy.arm_model import ArmModel
-from deploy.capture import Marker, add_photo, write_intrinsics, write_markers, write_photo
+from deploy.capture import Marker, add_photo, write_intrinsics, write_markers
 from deploy.interfaces import Camera, Robot
 from deploy.marker_sheet import SIDE as MARKER_SIDE
 from deploy.optics import Intrinsics
+from deploy.photos import write_photo
 from envs_mjx.arm import load_arm
 from envs_mjx.arrays import Image
 from envs_mjx.camera import Pinhole, orbit_camera

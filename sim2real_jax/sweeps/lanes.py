@@ -14,6 +14,7 @@ from envs_mjx.world import World
 from nets.agent import Agent
 from sim2real_jax import interim
 from sim2real_jax.capacity import runs_at_once
+from sim2real_jax.evaluation_pictures import save_pictures
 from sim2real_jax.judging import SEED
 from sim2real_jax.progress import Advance, say, stage
 from sim2real_jax.run_agent import inheritance
@@ -184,7 +185,10 @@ class Group:
             episodes = min(episodes, interim.EPISODES)
             say(f"  {trainee.run.path.name} {ending} after {trainee.steps:,} steps.")
         agent, kept_steps = trainee.keep(last, episodes)
-        played = play(trainee.interim.world, AgentActor.of(agent, settings.task), episodes, SEED)
+        world, actor = trainee.interim.world, AgentActor.of(agent, settings.task)
+        played = play(world, actor, episodes, SEED)
+        if ending == "finished":
+            save_pictures(trainee.run.path / "evaluation.png", world, actor, played, SEED)
         trainee.run.write("evaluation", asdict(played.scores()))
         trainee.finish(ending, kept_steps)
         seat.ended = True

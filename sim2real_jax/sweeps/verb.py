@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sim2real_jax import hosts
 from sim2real_jax.pipeline import DEFAULTS
 from sim2real_jax.preparing import prepared, with_keep_out
+from sim2real_jax.reports.pages import report_sweep
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.settings import Settings, check_range, to_json
 from sim2real_jax.settings_file import changed
@@ -86,4 +87,5 @@ def sweep(
         ranked = ranking.rank(members, candidates)
         if hosts.leads():
             ranking.write_results(run.path, ranked, members)
+            report_sweep(run, base, ranked)
     return Sweep(ranked, run.path)

@@ -1,17 +1,20 @@
 import json
 import re
+import unicodedata
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from deploy.arm_model import ArmModel
-from deploy.capture import open_capture, read_photo
+from deploy.capture import open_capture
 from deploy.errors import Sim2RealError
 from deploy.markers import find_markers, locate_camera
 from deploy.optics import Intrinsics, policy_image
+from deploy.photos import read_photo
 from envs_mjx.robots import built_in_models
 
 MODEL = ArmModel(built_in_models()["irb120"])
@@ -95,6 +98,9 @@ def first_lines(count):
         ("markers.csv", lambda text: text.replace("4,0.6,", "3,0.6,"), "its own id"),
         ("camera.json", lambda text: text.replace('"fx"', '"f"'), "has no 'fx'"),
         ("camera.json", lambda text: text.replace("192", "256"), "another shape"),
+        ("camera.json", lambda text: text.replace("[]", "[0.1, 0]"), "not 4, 5 or 8"),
+        ("camera.json", lambda text: text.replace("[]", "[-9, 0, 0, 0]"), "folds the frame"),
+        ("camera.json", lambda text: text.replace("[]", '[], "model": "fisheye"'), "fisheye"),
         ("camera.json", lambda text: "[1, 2]", "Cannot read"),
     ],
 )
@@ -110,3 +116,52 @@ def test_a_truncated_photo_is_named(capture, kept):
     photo.write_bytes(photo.read_bytes()[: int(kept * photo.stat().st_size)])
     with pytest.raises(Sim2RealError, match=r"0005\.jpg: it is not a whole"):
         read(capture)
+
+
+def test_photos_as_phones_and_other_systems_save_them_give_the_clean_result(capture):
+    clean, files = read(capture), sorted((capture / "images").iterdir())
+    upright = Image.Exif()
+    upright[0x0112] = 6
+    saved = {
+        "Foto número 1.PNG": lambda rgb, to: Image.fromarray(rgb).convert("RGBA").save(to),
+        "deep.png": lambda rgb, to: cv2.imwrite(to, 257 * np.uint16(rgb[..., ::-1])),
+        "turned.png": lambda rgb, to: Image.fromarray(np.rot90(rgb)).save(to, exif=upright),
+    }
+    for file, (name, save) in zip(files, saved.items(), strict=False):
+        save(read_photo(file), file.with_name(unicodedata.normalize("NFD", name)))
+        file.rename(file.with_name(f"._{file.name}"))
+        edit(capture / "joints.csv", lambda text, a=file.name, b=name: text.replace(a, b.lower()))
+    for name in ("images", "joints.csv", "markers.csv", "markers.jpg", "camera.json"):
+        (capture / name).rename(capture / name.upper())
+    for result, expected in zip(read(capture), clean, strict=True):
+        np.testing.assert_array_equal(result, expected)
+
+
+def test_every_exif_orientation_is_read_upright(shared):
+    first, *rest = (
+        cv2.resize(read_photo(file), (60, 40), interpolation=cv2.INTER_AREA).astype(float)
+        for file in sorted((shared / "data" / "exif_orientation").glob("*.jpg"))
+    )
+    assert len(rest) == 7 and all(np.abs(each - first).mean() < 3 for each in rest)
+
+
+def test_a_photo_over_the_limit_is_refused_by_its_header(tmp_path):
+    Image.new("1", (9000, 8000)).save(tmp_path / "large.png")
+    with pytest.raises(Sim2RealError, match="limit of 64 megapixels"):
+        read_photo(tmp_path / "large.png")
+
+
+def test_a_distorting_lens_gives_the_same_camera_and_the_same_views(capture, cell):
+    bend, clean = np.array([-0.5, 0.1, 0.004, -0.003, 0]), read(capture)
+    for file in [*(capture / "images").iterdir(), capture / "markers.jpg"]:
+        photo = cv2.imread(file)
+        matrix = cell.intrinsics().resized(*photo.shape[1::-1]).matrix
+        maps = cv2.initInverseRectificationMap(matrix, bend, None, matrix, photo.shape[1::-1], 5)
+        bent = cv2.remap(photo, *maps, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        cv2.imwrite(file, bent, [cv2.IMWRITE_JPEG_QUALITY, 98])
+    ignored = open_capture(capture, MODEL.low, MODEL.high).photos(64)
+    edit(capture / "camera.json", lambda text: text.replace("[]", str(bend.tolist())))
+    _, position, photos = read(capture)
+    assert np.linalg.norm(position - cell.camera.position) < 0.006
+    errors = [np.abs(np.float32(each) - clean[2]).mean() for each in (photos, ignored)]
+    assert errors[0] < errors[1] / 2

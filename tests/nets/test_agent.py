@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from nets.agent import Agent
+from nets.agent import Agent, Sizes
 from nets.finder import standing_out
 from nets.patches import HalvingConv, OverlappingConv, to_patches, to_pixels
-from nets.settings import AgentSettings
+from nets.progressive import Student
+from nets.settings import AgentSettings, ColumnSettings
 from nets.steadier import Steadier
 from sim2real_jax import preset
 
@@ -14,9 +15,8 @@ INIT = nnx.initializers.lecun_uniform()
 RANDOM = np.random.default_rng(0)
 
 
-def build(settings):
-    sizes = {"joints": 6, "levels": 7, "geometry": 14, "critic_view": 17, "landmarks": 5}
-    return Agent(settings, None, image_size=64, **sizes, rngs=nnx.Rngs(0))
+def build(settings, knowledge=None):
+    return Agent(settings, Sizes(64, 6, 7, 14, 17, 5), None, knowledge, rngs=nnx.Rngs(0))
 
 
 def test_the_published_network_has_the_published_parameter_count():
@@ -80,3 +80,50 @@ def test_replay_matches_stepping_and_forgets_ended_episodes():
     fresh = step(agent, images[3], 0 * start)[0]
     difference = np.abs(replayed[3] - fresh).max(-1)
     assert difference[0] < 5e-3 < difference[1]
+
+
+def count(tree):
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
+def test_the_published_student_has_the_published_parameter_count():
+    student = jax.eval_shape(
+        lambda: Student(build(preset("paper").agent), ColumnSettings(), rngs=nnx.Rngs(1))
+    )
+    assert (count(student.teacher), count(student) - count(student.teacher)) == (301_147, 43_323)
+
+
+def filled(make):
+    """Random weights in its shapes, which is far quicker than compiling its initializers."""
+    return jax.tree.map(lambda x: np.float32(RANDOM.normal(0, 0.1, x.shape)), jax.eval_shape(make))
+
+
+def test_a_students_student_starts_as_its_teacher_and_no_gradient_reaches_that():
+    teacher = filled(lambda: Student(build(AgentSettings()), ColumnSettings(), rngs=nnx.Rngs(1)))
+    images = RANDOM.integers(0, 256, (2, 64, 64, 3), np.uint8)
+
+    def outputs(agent):
+        features, _ = agent(images, np.zeros((2, agent.memory_size), np.float32))
+        return agent.decide(features), agent.value(features, np.ones((2, 17), np.float32))
+
+    def both(teacher):
+        student = Student(teacher, ColumnSettings(), rngs=nnx.Rngs(jax.random.key(2, impl="rbg")))
+        gradient = jax.grad(lambda agent: (outputs(agent)[0].logits ** 2).sum())(student)
+        return outputs(teacher), outputs(student), gradient.teacher, gradient.actor.kernel[-64:]
+
+    theirs, own, frozen, learning = jax.jit(both)(teacher)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), theirs, own)
+    assert not any(map(np.any, jax.tree.leaves(frozen))) and np.any(learning)
+
+
+def test_the_label_in_the_memory_chooses_the_embedding_and_is_kept():
+    agent = filled(lambda: build(preset("paper").agent, jax.numpy.zeros((3, 150))))
+    rows = agent.knowledge[...]
+    images = RANDOM.integers(0, 256, (1, 64, 64, 3), np.uint8).repeat(3, 0)
+    memory, step = np.asarray(agent.first_memory(np.arange(3))), jax.jit(Agent.__call__)
+    features, following = step(agent, images, memory)
+    np.testing.assert_array_equal(following[:, -3:], np.eye(3))
+    agent.knowledge = nnx.Variable(rows[[2, 2, 2]])
+    unlabelled, _ = step(agent, images, 0 * memory)
+    np.testing.assert_allclose(unlabelled[0], features[2], atol=1e-3)
+    assert np.abs(features[0] - features[2]).max() > 0.01

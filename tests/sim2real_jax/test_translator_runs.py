@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import sim2real_jax as s2r
-from deploy.capture import read_photo, write_photo
 from deploy.optics import policy_image
+from deploy.photos import read_photo, write_photo
 from sim2real_jax import fitting, unfinished
 from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.cli import run_command

@@ -1,0 +1,1 @@
+"""`report.html`: one page that holds its own pictures."""

@@ -1,0 +1,63 @@
+"""What every report has, and how it is written."""
+
+import base64
+import mimetypes
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from deploy.files import write_whole
+from train.scores import Evaluation
+
+FILE = "report.html"
+SIMULATED = "Every figure here comes from simulation. None was measured on a robot."
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    source: str  # Where its figures come from.
+    figures: dict[str, str]
+    sections: dict[str, dict[str, str]]  # By title, then by file: captions.
+    settings: dict[str, Any]
+    table: list[dict[str, Any]] = field(default_factory=list)
+
+
+def headline(scores: Evaluation, tells_arrival: bool, grasps: bool = False) -> dict[str, str]:
+    verb = "ended" if tells_arrival else "came"
+    far, near = (
+        (scores.stopped_10cm, scores.stopped_5cm)
+        if tells_arrival
+        else (scores.reached_10cm, scores.reached_5cm)
+    )
+    return {
+        f"{verb} within 10 cm" + " and 20°" * grasps: f"{far:.1%}",
+        f"{verb} within 5 cm" + " and 15°" * grasps: f"{near:.1%}",
+        "median error at the end": f"{scores.median_error_cm:.1f} cm",
+        "episodes": f"{scores.episodes:,}",
+    }
+
+
+def write_page(folder: Path, page: Page) -> Path:
+    """A picture that the folder lacks is left out."""
+    sections = {
+        title: [
+            (text, _inline(folder / name))
+            for name, text in captions.items()
+            if (folder / name).exists()
+        ]
+        for title, captions in page.sections.items()
+    }
+    template = jinja2.Template(
+        Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
+    )
+    html = template.render(page=page, sections=sections)
+    write_whole(folder / FILE, html.encode(errors="replace"))
+    return folder / FILE
+
+
+def _inline(file: Path) -> str:
+    content = base64.b64encode(file.read_bytes()).decode()
+    return f"data:{mimetypes.guess_type(file.name)[0]};base64,{content}"

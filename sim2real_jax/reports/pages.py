@@ -1,0 +1,110 @@
+"""The report of a training, of a sweep, and of an evaluation on the robot."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deploy.policy_file import PolicyInfo
+from sim2real_jax.reports.page import SIMULATED, Page, headline, write_page
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.settings import Settings, flatten, to_json
+from train.scores import Evaluation
+
+if TYPE_CHECKING:
+    from sim2real_jax.sweeps.ranking import Ranked
+
+CELL = {
+    "Calibration": {
+        "calibration.jpg": "The outline should follow the arm. Dots mark the workspace."
+    },
+    "Translation": {"translator.png": "Simulated frames, their translations, and your photos."},
+}
+EPISODES = {
+    "good_episode.gif": "One that succeeded, as the policy saw it.",
+    "failed_episode.gif": "One that failed, as the policy saw it.",
+}
+MEASURED = (
+    "These figures come from the arm that was connected: the tool's place is worked out from its "
+    "measured joints. Behind a fake controller, that too is a simulation."
+)
+SHOWN_OF_POLICY = ("robot", "margin", "goal_height", "horizon", "target_size", "keep_out")
+
+
+def report_run(run: RunFolder, settings: Settings, scores: Evaluation) -> Path:
+    sections = CELL | {
+        "Learning curve": {"curve.png": "On the same 40 simulated episodes."},
+        "Over the workspace": {"evaluation.png": "In simulation."},
+        "Joint angles": {"joint_angles.png": "Over every step of the simulated episodes."},
+        "Simulated episodes": EPISODES,
+    }
+    figures = headline(scores, settings.task.tells_arrival, settings.task.kind == "grasp")
+    title = f"{run.path.resolve().name}: a policy for the {run.robot}"
+    return write_page(run.path, Page(title, SIMULATED, figures, sections, _flat(settings)))
+
+
+def report_sweep(run: RunFolder, settings: Settings, ranking: "list[Ranked]") -> Path:
+    best = ranking[0]
+    figures = {
+        "ended within 5 cm, with the best setting": f"{best.stopped_5cm:.1%}",
+        "its median error": f"{best.median_error_cm:.1f} cm",
+        "settings tried": str(len(ranking)),
+    }
+    table = [
+        {
+            "Rank": place,
+            "Setting": row.label,
+            "5 cm": f"{row.stopped_5cm:.1%}",
+            "95% interval": ""
+            if row.seeds < 2
+            else f"{row.interval_low:.1%} to {row.interval_high:.1%}",
+            "10 cm": f"{row.stopped_10cm:.1%}",
+            "Seeds": row.seeds,
+            "Ending": row.ending,
+        }
+        for place, row in enumerate(ranking, 1)
+    ]
+    own = best.best_run.relative_to(run.path)
+    sections = CELL | {
+        "Learning curves": {"curves.png": "Each band runs from the worst seed to the best."},
+        "The best run over the workspace": {f"{own}/evaluation.png": "In simulation."},
+        "Its simulated episodes": {f"{own}/{name}": text for name, text in EPISODES.items()},
+    }
+    title = f"{run.path.resolve().name}: a sweep for the {run.robot}"
+    return write_page(run.path, Page(title, SIMULATED, figures, sections, _flat(settings), table))
+
+
+def report_trials(
+    folder: Path, info: PolicyInfo, scores: Evaluation, tells_arrival: bool, options: dict[str, Any]
+) -> Path:
+    sections = {
+        "Over the workspace": {"heat_map.png": "Each point has the share of the nearest position."},
+        "Paths": {"trajectories.png": "From the measured joints."},
+        "Episodes": EPISODES,
+    }
+    settings = options | {name: getattr(info, name) for name in SHOWN_OF_POLICY}
+    title = f"{folder.resolve().name}: trials on the {info.robot}"
+    figures = headline(scores, tells_arrival)
+    return write_page(folder, Page(title, MEASURED, figures, sections, settings))
+
+
+def report_finetuning(
+    run: RunFolder, settings: Settings, best: Evaluation, rows: list[dict]
+) -> Path:
+    table = [
+        {
+            "Policy": f"student, after {row['steps']:,} steps" if row["steps"] else "teacher",
+            "Ended within 10 cm": f"{row['stopped_10cm']:.0%}",
+            "5 cm": f"{row['stopped_5cm']:.0%}",
+            "Robot steps so far": f"{row['robot_steps']:,}",
+        }
+        for row in rows
+    ]
+    title, source = (
+        f"{run.path.resolve().name}: learning on the {run.robot}",
+        f"{MEASURED} Targets were virtual.",
+    )
+    figures = headline(best, settings.task.tells_arrival)
+    return write_page(run.path, Page(title, source, figures, CELL, _flat(settings), table))
+
+
+def _flat(settings: Settings) -> dict[str, Any]:
+    return dict(flatten(to_json(settings)))
