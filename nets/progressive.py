@@ -42,13 +42,12 @@ class Student(Agent):
         self.from_seen = lateral(encoder.outputs, self.encoder.outputs)
         self.from_recalled = lateral(theirs.memory_width, self.encoder.outputs)
         self.actor = _widened(teacher.actor, self.actor, rngs)
-        if teacher.guess is not None:
+        if teacher.guess is not None and self.guess is not None:
             self.guess = _widened(teacher.guess, self.guess, rngs)
-        self.critic = (
-            nnx.clone(teacher.critic)
-            if self.sees_state
-            else _widened(teacher.critic, self.critic, rngs)
-        )
+        if isinstance(teacher.critic, nnx.Linear) and isinstance(self.critic, nnx.Linear):
+            self.critic = _widened(teacher.critic, self.critic, rngs)
+        else:  # It sees the true state, and neither column.
+            self.critic = nnx.clone(teacher.critic)
 
     def activity(
         self, images: Images, cells: Memory, labels: Labels | None, recall: Recall

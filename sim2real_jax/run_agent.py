@@ -47,7 +47,7 @@ def inheritance(
     return Inheritance(teacher, None, new and ColumnSettings(**new), views)
 
 
-def _knowledge(run: RunFolder) -> np.ndarray | None:
+def _knowledge(run: RunFolder) -> Any:
     if not run.has("knowledge"):
         return None
     with run.record("knowledge") as record:

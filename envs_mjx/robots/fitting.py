@@ -1,6 +1,7 @@
 """Capsules for a link: the few whose outline, from all sides, is most like that of its meshes."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import cv2
 import numpy as np
@@ -34,7 +35,7 @@ class Outlines:
 
 
 def fit_capsules(link: list[Surface], most: int = MOST_CAPSULES) -> list[Capsule]:
-    whole = trimesh.util.concatenate([mesh for mesh, _ in link])
+    whole = cast(trimesh.Trimesh, trimesh.util.concatenate([mesh for mesh, _ in link]))
     middle = whole.bounds.mean(0)
     pixel = 2.1 * np.linalg.norm(whole.vertices - middle, axis=-1).max() / PIXELS
     outlines = _outlines((whole.triangles - middle) / pixel)

@@ -33,9 +33,8 @@ def imported(file: Path, choices: ArmSettings) -> tuple[str, str]:
         home, origin = np.radians(choices.home_degrees), "--home-degrees"
     middle = np.clip(0, *np.quantile(model.jnt_range, [0.25, 0.75], axis=1))
     key = spec.add_key(name="home", qpos=middle if home is None else home)
-    _exclude_neighbours(
-        spec, np.random.default_rng(0).uniform(*model.jnt_range.T, (POSES, model.nq))
-    )
+    low, high = model.jnt_range.T
+    _exclude_neighbours(spec, np.random.default_rng(0).uniform(low, high, (POSES, model.nq)))
     if home is None:
         key.qpos, origin = _ready_pose(spec, length, choices.table_height or 0), "our own choice"
     _exclude_neighbours(spec, np.array([key.qpos]))

@@ -4,6 +4,7 @@
   <material name="white"><color rgba="0.85 0.85 0.85 1"/></material>
   <material name="blue"><color rgba="0.15 0.35 0.7 1"/></material>
   <link name="base">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.06"/>
       <geometry><cylinder radius="0.075" length="0.12"/></geometry>
@@ -11,6 +12,7 @@
     </visual>
   </link>
   <link name="shoulder">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.1"/>
       <geometry><cylinder radius="0.06" length="0.2"/></geometry>
@@ -22,6 +24,7 @@
     <limit lower="-2.96" upper="2.96" effort="100" velocity="1.5"/>
   </joint>
   <link name="upper_arm_1">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.07"/>
       <geometry><cylinder radius="0.055" length="0.2"/></geometry>
@@ -33,6 +36,7 @@
     <limit lower="-2.09" upper="2.09" effort="100" velocity="1.5"/>
   </joint>
   <link name="upper_arm_2">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.09"/>
       <geometry><cylinder radius="0.05" length="0.18"/></geometry>
@@ -44,6 +48,7 @@
     <limit lower="-2.96" upper="2.96" effort="100" velocity="1.5"/>
   </joint>
   <link name="forearm_1">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.065"/>
       <geometry><cylinder radius="0.047" length="0.19"/></geometry>
@@ -55,6 +60,7 @@
     <limit lower="-2.4" upper="2.4" effort="100" velocity="1.5"/>
   </joint>
   <link name="forearm_2">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.08"/>
       <geometry><cylinder radius="0.042" length="0.16"/></geometry>
@@ -66,6 +72,7 @@
     <limit lower="-2.96" upper="2.96" effort="100" velocity="1.5"/>
   </joint>
   <link name="wrist">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.025"/>
       <geometry><cylinder radius="0.038" length="0.09"/></geometry>
@@ -77,6 +84,7 @@
     <limit lower="-2.09" upper="2.09" effort="100" velocity="1.5"/>
   </joint>
   <link name="hand">
+    <inertial><mass value="1"/><inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
     <visual>
       <origin xyz="0 0 0.05"/>
       <geometry><cylinder radius="0.025" length="0.1"/></geometry>

@@ -67,7 +67,7 @@ class Apprentice:
             action = levels[choice] if np.isfinite(shares).all() else shares[:, 0] * np.nan
             done = at_goal >= min(settings.hold_steps, settings.settle_steps + 2)
             self._seen.append((image, memory, choice))
-        ends = bool(done) or distances[-1] > distances.min() + STRAY
+        ends = bool(done or distances[-1] > distances.min() + STRAY)
         return Command(image, action * self.model.largest_step, following, ends)
 
     def recorded(self) -> Recorded:

@@ -145,7 +145,10 @@ class Lessons:
         )
         if len(progress.trials) < self._plan.evaluation_episodes:
             return
-        trials = [Trial(**each | {"tool": np.array(each["tool"])}) for each in progress.trials]
+        trials = [
+            Trial(np.array(t["goal"]), np.array(t["tool"]), t["arrived"], t["refused_steps"])
+            for t in progress.trials
+        ]
         scores, progress.trials = score_trials(trials), []
         row = {"steps": progress.steps, "robot_steps": progress.robot_steps, **asdict(scores)}
         progress.evaluations.append(row)

@@ -11,8 +11,8 @@ from deploy.policy_file import PolicyInfo
 
 
 def painter(info: PolicyInfo, model: ArmModel, spot: np.ndarray) -> Paint:
-    cube = {"spot": spot, "side": info.target_size, "colour": info.target_colour}
-    return partial(paint_cube, camera=info.camera, model=model, **cube)
+    side, colour = info.target_size, info.target_colour
+    return partial(paint_cube, camera=info.camera, model=model, spot=spot, side=side, colour=colour)
 
 
 def random_start(info: PolicyInfo, model: ArmModel, random: np.random.Generator) -> np.ndarray:

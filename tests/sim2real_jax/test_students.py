@@ -40,6 +40,7 @@ def test_a_student_must_suit_its_teacher(tiny_run, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_training_a_student_leaves_its_teacher_as_it_was(tiny_run, tmp_path):
     teacher = shutil.copytree(tiny_run, tmp_path / "teacher")
     s2r.train(robot="irb120", out=tmp_path / "student", teacher=teacher)
