@@ -56,6 +56,7 @@ def prepared(
         else:
             run, cell = stack.enter_context(in_cell(capture, robot, out, settings))
             settings = cell.suited(settings)
+            settings.check()
         translated = cell is not None and settings.translate
         if translated:
             _refuse_other_translator(run, settings)

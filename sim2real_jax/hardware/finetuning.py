@@ -12,7 +12,7 @@ from deploy.errors import Sim2RealError
 from deploy.interfaces import Camera, Robot
 from deploy.rig import open_rig
 from deploy.safety import SafeArm
-from deploy.safety_settings import Safety, merged
+from deploy.safety_settings import Safety
 from envs_mjx.settings import Randomization
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.lineage import student_settings
@@ -66,7 +66,7 @@ def finetune(
         RunFolder.open(Path(teacher)),
     )
     check_group(plan)
-    settings, model = _suited(student_settings(teacher), plan, safety), ArmModel(older.mjcf)
+    settings, model = _suited(older, plan), ArmModel(older.mjcf)
     SafeArm(arm, model, safety)  # Refuses another robot's driver before anything is written.
     photos = open_capture(Path(capture), model.low, model.high)
     if not photos.has_joints:
@@ -105,9 +105,12 @@ def finetune(
     return Finetuned(run.policy if progress.best else None, first, best, progress.robot_steps)
 
 
-def _suited(settings: Settings, plan: FewShotSettings, safety: Safety) -> Settings:
+def _suited(teacher: RunFolder, plan: FewShotSettings) -> Settings:
     """The teacher's settings, as they hold for a student on the robot."""
+    settings = student_settings(teacher.path)
     check_exportable(settings)
+    if teacher.settings("agent").real_to_sim:
+        raise Sim2RealError("The teacher needs its translator. Train one without --real-to-sim.")
     if settings.task.kind != "reach" or settings.agent.encoder or settings.task.reward:
         raise Sim2RealError(
             "The teacher must be for the reach task, and have no encoder or reward of your own."
@@ -125,7 +128,6 @@ def _suited(settings: Settings, plan: FewShotSettings, safety: Safety) -> Settin
         seed=plan.seed,
         student=plan.student,
         randomization=replace(own, **changes),
-        task=replace(settings.task, keep_out=merged(settings.task.keep_out, safety.keep_out)),
         a2c=replace(a2c, learning_rate=rate, reward_scale=settings.a2c.reward_scale),
     )
 
