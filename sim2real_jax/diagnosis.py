@@ -45,7 +45,7 @@ class Check:
 
 def doctor() -> list[Check]:
     """Each library is tried in a process of its own, since a broken one may crash it."""
-    usb = "Plug it into a USB 3 port. On Linux, install libusb and Intel's udev rules."
+    usb = "Plug one into a USB 3 port. On Linux, install libusb and Intel's udev rules."
     trials = [
         ("Device", DEVICE, True, REINSTALL),
         *((name, _importing(modules), True, REINSTALL) for name, modules in LIBRARIES.items()),
@@ -53,7 +53,7 @@ def doctor() -> list[Check]:
             (f"Extra: {name}", _importing(modules), False, f'Run `pip install ".[{name}]"`.')
             for name, modules in EXTRAS.items()
         ),
-        ("RealSense cameras", REALSENSES, False, f"They need the realsense extra. {usb}"),
+        ("RealSense cameras", REALSENSES, False, f"{usb} They need the realsense extra."),
     ]
     with ThreadPoolExecutor(2) as pool:
         device, *others = pool.map(lambda trial: _tried(*trial), trials)

@@ -187,7 +187,7 @@ def _check_task(task: TaskSettings) -> None:
         raise Sim2RealError("Give rising goal_deadlines, one fewer than the goal_rewards.")
     if task.kind == "grasp" and task.turn_spread:
         raise Sim2RealError(
-            "Objects to grasp always face one way. Give no turn_spread, and a capture with joints.csv."
+            "Objects to grasp face one way. Give no turn_spread, and a capture with joints.csv."
         )
     if task.tells_arrival and task.settle_steps >= task.hold_steps:
         raise Sim2RealError("Episodes would end before arrival. Set hold_steps over settle_steps.")

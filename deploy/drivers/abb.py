@@ -11,6 +11,7 @@ from deploy.drivers import abb_protocol as protocol
 from deploy.drivers.abb_protocol import Message
 from deploy.errors import Sim2RealError
 from deploy.interfaces import Robot
+from deploy.ports import RAPID_PORT
 
 CONNECT_S = 5.0
 PROBLEMS = {
@@ -27,7 +28,7 @@ class AbbArm(Robot):
 
     def __init__(self, host: str) -> None:
         name, _, port = host.partition(":")
-        self._address = (name, int(port or protocol.DEFAULT_PORT))
+        self._address = (name, int(port or RAPID_PORT))
         self._sequence = 0
         self._link: socket.socket | None = None
 
@@ -79,7 +80,7 @@ class AbbArm(Robot):
         return reply.joints
 
 
-def rapid_module(address: str, port: int = protocol.DEFAULT_PORT) -> str:
+def rapid_module(address: str, port: int = RAPID_PORT) -> str:
     """The server's source, for a controller with this IPv4 address of its own."""
     try:
         address = str(ipaddress.IPv4Address(address))
@@ -89,4 +90,4 @@ def rapid_module(address: str, port: int = protocol.DEFAULT_PORT) -> str:
         raise Sim2RealError(f"The port is {port}. Give 1025 to 65535.")
     source = (resources.files("deploy.drivers") / "Sim2Real.mod").read_text("ascii")
     source = source.replace('"192.168.125.1"', f'"{address}"')
-    return source.replace(f":= {protocol.DEFAULT_PORT};", f":= {port};")
+    return source.replace(f":= {RAPID_PORT};", f":= {port};")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-LENGTH, DEFAULT_PORT = 47, 50_120
+LENGTH = 47
 ANGLE_OFFSET = 500_000  # Angles are in thousandths of a degree.
 JOINTS, MOVE = "J", "M"
 DONE, GARBLED, REFUSED, OTHER_ROBOT = "K", "G", "R", "W"

@@ -9,14 +9,13 @@ import numpy as np
 from deploy.errors import Sim2RealError
 from deploy.interfaces import Camera, Scene
 from deploy.optics import Intrinsics
-
-DEFAULT_PORT = 50_121
+from deploy.ports import CAMERA_PORT
 
 
 class PracticeCamera(Camera):
     """`source` is the fake's camera port."""
 
-    def __init__(self, source: str = str(DEFAULT_PORT)) -> None:
+    def __init__(self, source: str = str(CAMERA_PORT)) -> None:
         self._port = int(source)
 
     def open(self, size: tuple[int, int] | None) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 from deploy.drivers import abb_protocol as protocol
 from deploy.drivers.abb_protocol import Message
 from deploy.fakes.controller import FakeController
+from deploy.ports import RAPID_PORT
 
 LARGEST_STEP, TOP_SPEED = np.radians([13, 75])
 
 
 class FakeAbb(FakeController):
-    def __init__(self, joints: np.ndarray, port: int = protocol.DEFAULT_PORT) -> None:
+    def __init__(self, joints: np.ndarray, port: int = RAPID_PORT) -> None:
         super().__init__(joints, {port: self._serve})
 
     def _serve(self, link: socket.socket) -> None:

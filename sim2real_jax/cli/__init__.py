@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import tyro
+from platformdirs import user_cache_dir
 
 from deploy.deadline import cause_of
 from deploy.errors import Sim2RealError
@@ -12,16 +14,17 @@ from sim2real_jax.cli import checking, hardware, judging, sweeping, training
 from sim2real_jax.cli.base_settings import with_base_settings
 from sim2real_jax.resources import shortages_named
 
-INTERRUPTED = 130
+INTERRUPTED, MOST_CACHE_BYTES = 130, 2 * 10**9
+VERBS = (*training.VERBS, *sweeping.VERBS, *judging.VERBS, *hardware.VERBS, *checking.VERBS)
 
 
 def run_command(arguments: list[str] | None = None) -> None:
     try:
         arguments = sys.argv[1:] if arguments is None else arguments
-        verbs = (*training.VERBS, *sweeping.VERBS, *judging.VERBS, *hardware.VERBS, *checking.VERBS)
+        _keep_compiled_programs()
         with shortages_named("the output"):
             tyro.extras.subcommand_cli_from_dict(
-                {verb.__name__: with_base_settings(verb, arguments) for verb in verbs},
+                {verb.__name__: _offered(verb, arguments) for verb in VERBS},
                 prog="sim2real",
                 description="From photos of a robot cell to a camera-only policy for its arm.",
                 args=arguments,
@@ -35,6 +38,25 @@ def run_command(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt as error:
         print(f"{cause_of(error)} Finished work is kept.", file=sys.stderr)
         _leave(INTERRUPTED)
+
+
+def _offered(verb: Callable[..., None], arguments: list[str]) -> Callable[..., None]:
+    """Reading every verb's flags would take a second, so the others are only listed."""
+    if arguments[:1] == [verb.__name__]:
+        return with_base_settings(verb, arguments)
+
+    def listed() -> None: ...
+
+    listed.__doc__ = (verb.__doc__ or "").splitlines()[0]
+    return listed
+
+
+def _keep_compiled_programs() -> None:
+    """In the environment, since JAX may never be started, and child processes need it too."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = user_cache_dir("sim2real")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_CACHE_BYTES))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def _leave(how: str | int) -> None:

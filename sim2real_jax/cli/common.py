@@ -1,14 +1,16 @@
 """Arguments and wording that several verbs share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 from tyro.conf import Positional
 
 from envs_mjx.robots import built_in_models
 from envs_mjx.settings import ArmSettings
-from train.scores import Evaluation
+
+if TYPE_CHECKING:
+    from train.scores import Evaluation
 
 CapturePath = Annotated[
     Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")
@@ -23,7 +25,7 @@ RobotName = Annotated[
 ]
 
 
-def in_words(scores: Evaluation) -> str:
+def in_words(scores: "Evaluation") -> str:
     return (
         f"{scores.stopped_10cm:.1%} of {scores.episodes} episodes ended within 10 cm of the goal, "
         f"{scores.stopped_5cm:.1%} within 5 cm; {scores.said_arrived:.1%} said they had arrived."

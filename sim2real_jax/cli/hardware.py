@@ -9,11 +9,9 @@ import tyro
 from tyro.conf import Positional
 
 import sim2real_jax as api
-from deploy.drivers.abb_protocol import DEFAULT_PORT as RAPID_PORT
-from deploy.drivers.practice_camera import DEFAULT_PORT as CAMERA_PORT
 from deploy.errors import Sim2RealError
 from deploy.files import write_whole
-from deploy.interfaces import Camera, Robot
+from deploy.ports import CAMERA_PORT, RAPID_PORT
 from deploy.safety_settings import Safety
 from sim2real_jax.cli.common import ArmChanges, Out, RobotName, in_words
 from train.settings import FewShotSettings
@@ -30,7 +28,7 @@ class CameraChoice:
     camera_source: str | None = None
     """A RealSense's serial number, a webcam's number, or the practice camera's port."""
 
-    def make(self) -> Camera:
+    def make(self) -> "api.Camera":
         return api.camera_driver(self.camera, self.camera_source)
 
 
@@ -43,7 +41,7 @@ class ArmChoice:
     driver: str | None = None
     """A built-in robot's name, or module:Class for your own. By default, the robot's own."""
 
-    def make(self, robot: str) -> Robot:
+    def make(self, robot: str) -> "api.Robot":
         return api.robot_driver(self.driver or robot, self.host)
 
 

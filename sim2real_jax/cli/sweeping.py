@@ -9,7 +9,6 @@ import sim2real_jax as api
 from sim2real_jax import hosts
 from sim2real_jax.cli.common import Out, RobotName
 from sim2real_jax.cli.training import DEFAULTS, Flags
-from sim2real_jax.sweeps.search import parse
 
 if TYPE_CHECKING:
     from sim2real_jax.sweeps.ranking import Ranked
@@ -39,6 +38,8 @@ def sweep(
         at_once: Runs side by side, if not as many as suit the devices.
         capture: Train on frames translated to look like this capture, and not on plain ones.
     """
+    from sim2real_jax.sweeps.search import parse
+
     result = api.sweep(
         parse(text for texts in vary for text in texts),
         robot=robot,

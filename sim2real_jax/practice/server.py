@@ -7,12 +7,12 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import get_args
 
-from deploy.drivers.practice_camera import DEFAULT_PORT
 from deploy.errors import Sim2RealError
 from deploy.fakes.abb import FakeAbb
 from deploy.fakes.controller import FakeController, Fault
 from deploy.fakes.ur import FakeUr
 from deploy.interfaces import Scene
+from deploy.ports import CAMERA_PORT
 from sim2real_jax.practice.cell import PracticeCell
 from sim2real_jax.progress import say
 
@@ -56,7 +56,7 @@ class _Stage:
         return [self.cell.distance(self.cell.joints())] if self.scene == "target" else []
 
 
-def serve_fake(robot: str, *, camera_port: int = DEFAULT_PORT) -> None:
+def serve_fake(robot: str, *, camera_port: int = CAMERA_PORT) -> None:
     """Serve on 127.0.0.1 until interrupted."""
     if robot not in CONTROLLERS:
         raise Sim2RealError(
@@ -83,7 +83,7 @@ def serve_fake(robot: str, *, camera_port: int = DEFAULT_PORT) -> None:
             f"Cannot listen on port {camera_port} ({error}). Change --camera-port."
         ) from None
     with server, stage.controller:
-        source = "" if camera_port == DEFAULT_PORT else f" --camera-source {camera_port}"
+        source = "" if camera_port == CAMERA_PORT else f" --camera-source {camera_port}"
         say(
             f"A fake {robot} is ready. Use --host 127.0.0.1 --camera practice{source}. "
             "Ctrl-C ends it."

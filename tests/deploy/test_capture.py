@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from saved_forms import SAVED_AS, edit
 
 from deploy.arm_model import ArmModel
 from deploy.capture import open_capture
@@ -23,10 +24,6 @@ MODEL = ArmModel(built_in_models()["irb120"])
 def read(folder):
     capture = open_capture(folder, MODEL.low, MODEL.high)
     return capture.joints, locate_camera(capture).position, capture.photos(64)
-
-
-def edit(file, change):
-    file.write_text(change(file.read_text("utf-8")), "utf-8")
 
 
 def test_markers_give_the_true_camera(capture, cell):
@@ -50,21 +47,6 @@ def test_policy_intrinsics_follow_a_spot_through_the_crop(width, height, x, y):
     spot = policy_image(np.exp(-((columns - u) ** 2 + (rows - v) ** 2) / 150), 64)
     seen = (np.indices((64, 64))[::-1] * spot).sum((1, 2)) / spot.sum()
     np.testing.assert_allclose(seen, (lens.for_policy(64).matrix @ [x, y, 1])[:2], atol=0.03)
-
-
-SAVED_AS = {
-    "semicolons and decimal commas": lambda text: re.sub(
-        r"(\d)\.(\d)", r"\1,\2", text.replace(",", ";")
-    ),
-    "tabs": lambda text: text.replace(",", "\t"),
-    "byte-order mark": lambda text: "\ufeff" + text,
-    "title and blank rows": lambda text: "Cell 3, Monday\n\n" + text.replace("\n", "\n,,,\n"),
-    "upper-case header": lambda text: re.sub(r"^.*", lambda line: line[0].upper(), text),
-    "backslashes": lambda text: text.replace("/", "\\"),
-    "reversed and extra columns": lambda text: "\n".join(
-        ", ".join(["note", *line.split(",")[::-1]]) for line in text.splitlines()
-    ),
-}
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
