@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from sim2real_jax.settings import Settings as Settings
     from sim2real_jax.settings_file import changed as changed
     from sim2real_jax.settings_file import load_settings as load_settings
+    from sim2real_jax.speed import measure_speed as measure_speed
     from sim2real_jax.sweeps.search import Between as Between
     from sim2real_jax.sweeps.verb import sweep as sweep
     from sim2real_jax.translating import Translator as Translator
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
     from train.settings import SicganSettings as SicganSettings
 
 _NAMES = {
+    "sim2real_jax.speed": "measure_speed",
     "sim2real_jax.diagnosis": "doctor",
     "sim2real_jax.robots": "robot_model",
     "sim2real_jax.hardware.finetuning": "finetune",

@@ -16,6 +16,7 @@ CapturePath = Annotated[
     Positional[Path], tyro.conf.arg(metavar="CAPTURE", help="A capture folder.")
 ]
 Out = Annotated[Path, tyro.conf.arg(metavar="FOLDER", help="Where to write.")]
+AsJson = Annotated[bool, tyro.conf.arg(name="json", help="Print only JSON.")]
 ArmChanges = Annotated[ArmSettings, tyro.conf.arg(name="")]
 RobotName = Annotated[
     str,

@@ -10,7 +10,7 @@ from tyro.conf import Positional
 
 import sim2real_jax as api
 from sim2real_jax import hosts
-from sim2real_jax.cli.common import ArmChanges, CapturePath, Out, RobotName, in_words
+from sim2real_jax.cli.common import ArmChanges, AsJson, CapturePath, Out, RobotName, in_words
 from sim2real_jax.settings import Settings
 from train.settings import CameraGuess
 
@@ -42,7 +42,7 @@ def inspect(
     capture: CapturePath,
     robot: RobotName,
     out: Path | None = None,
-    as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+    as_json: AsJson = False,
     camera: CameraGuess = DEFAULTS.camera,
     arm: ArmChanges = DEFAULTS.arm,
 ) -> None:
@@ -50,7 +50,6 @@ def inspect(
 
     Args:
         out: The picture to write, if not CAPTURE-overlay.png in the current folder.
-        as_json: Print one JSON object.
     """
     report = api.inspect(capture, robot=robot, out=out, camera=camera, arm=arm)
     if as_json:

@@ -1,0 +1,159 @@
+"""The `bench` verb: how fast each stage of training runs on this computer."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from flax import nnx
+from jaxtyping import Array
+
+from deploy.errors import Sim2RealError
+from envs_mjx.settings import Randomization
+from envs_mjx.world import World, WorldState
+from nets.agent import Agent
+from nets.generator import new_generator
+from nets.settings import GeneratorSettings
+from sim2real_jax.capacity import check_room
+from sim2real_jax.environments import environment
+from sim2real_jax.progress import say
+from sim2real_jax.resources import TooLittleMemory
+from sim2real_jax.robots import Robot, robot_model
+from sim2real_jax.semantic.embedding import embed
+from sim2real_jax.settings import Settings, check_range
+from train.a2c import Inheritance
+from train.devices import SPLIT, WHOLE, mesh_for, place, spread
+from train.trainer import Recipe, Trainer
+
+DEFAULTS = Settings()
+ACCELERATOR_BATCHES = (64, 256, 1024, 4096, 16_384)
+FRAMES_AT_ONCE = {"cpu": 128}  # Few enough to stay in its caches. Other devices get the most.
+
+
+@dataclass(frozen=True)
+class Speed:
+    stage: str
+    batch: int  # Environments.
+    per_second: float  # Steps or frames.
+    first_call_s: float  # With compiling.
+    memory_gb: float  # An accelerator's peak so far, or else what the process holds.
+    device: str
+
+
+def measure_speed(
+    robot: Robot = "irb120",
+    *,
+    environments: Sequence[int] = (),
+    seconds: float = 3.0,
+    settings: Settings = DEFAULTS,
+) -> list[Speed]:
+    """Training is timed with each number of `environments`: by default, those that suit the device.
+
+    The networks keep their first weights, which cost as much to run as trained ones.
+    """
+    check_range("seconds", seconds)
+    check_range("environments", list(environments) or 1)
+    if not settings.translate:
+        raise Sim2RealError("The bench times the translator too. Leave out --no-translate.")
+    model, backend = robot_model(robot, settings), jax.default_backend()
+    plain = replace(settings, shadows=False, randomization=Randomization.none())
+    bare, world = (environment(model, settings=each) for each in (plain, settings))
+    still = world.studio.scene.backdrop
+    generator = jax.jit(_new_translator)(still)
+    world = world.replace(studio=world.studio.replace(translator=generator))
+    knowledge = embed(settings)
+    given = Inheritance(knowledge=np.float32(knowledge["rows"])) if knowledge else None  # type: ignore[arg-type]
+
+    usual = [settings.a2c.environments] if backend == "cpu" else ACCELERATOR_BATCHES
+    rows, agent = [], None
+    for count in environments or usual:
+        a2c = replace(settings.a2c, environments=count)
+        recipe, mesh = Recipe.of(world, settings.agent, a2c, settings.steps, 0), mesh_for(count)
+        try:
+            check_room(recipe, mesh.size)
+        except TooLittleMemory as error:
+            if not rows:
+                raise
+            say(f"Left out {count:,} environments. {error}")
+            continue
+        rollouts = _rollouts(Trainer(world, recipe, mesh), given)
+        row, agent = _timed("training", count, partial(next, rollouts), seconds, a2c.rollout_steps)
+        rows.append(row)
+    batch = FRAMES_AT_ONCE.get(backend, rows[-1].batch)
+    return [*_stages(bare, world, jax.device_get(agent), batch, seconds), *rows]
+
+
+def _new_translator(still: Array) -> Any:
+    rngs = nnx.Rngs(jax.random.key(0, impl="unsafe_rbg"))
+    return new_generator(GeneratorSettings(), still, still, rngs=rngs)
+
+
+def _rollouts(trainer: Trainer, given: Inheritance | None) -> Iterator[Agent]:
+    training = trainer.start(given)
+    for done in itertools.count():
+        training, figures = trainer.step(training, done)
+        jax.device_get(figures)  # As a run does, to check them.
+        yield training.learner.agent
+
+
+def _stages(bare: World, world: World, agent: Agent, batch: int, seconds: float) -> Iterator[Speed]:
+    mesh = mesh_for(batch)
+
+    def timed(stage: str, function: Callable[..., Any], shared: Any, *each: Any) -> Any:
+        program = spread(function, mesh, (WHOLE, *[SPLIT] * len(each)), SPLIT)
+        call = partial(program, place(shared, mesh, WHOLE), *place(each, mesh, SPLIT))
+        return _timed(stage, batch, call, seconds)
+
+    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT)
+    bare_states, states = (start(each, np.arange(batch)) for each in (bare, world))
+    actions = np.random.default_rng(0).uniform(-1, 1, (batch, world.joint_count))
+    row, (states, _) = timed("physics", _step, world, states, np.float32(actions))
+    yield row
+    row, plain = timed("plain frames", World.observe, bare, bare_states)
+    yield row
+    yield timed("translator", _called, world.studio.translator, np.float32(plain) / 255)[0]
+    row, frames = timed("training frames", World.observe, world, states)
+    yield row
+    memory = np.zeros((batch, agent.memory_size), np.float32)
+    yield timed("policy", _decide, agent, frames, memory)[0]
+
+
+def _start(world: World, numbers: Array) -> WorldState:
+    return jax.vmap(world.reset)(jax.vmap(jax.random.key)(numbers))
+
+
+def _step(world: World, states: WorldState, actions: Array) -> Any:
+    return jax.vmap(world.step)(states, actions)
+
+
+def _called(network: Callable[[Array], Array], images: Array) -> Array:
+    return network(images)
+
+
+def _decide(agent: Agent, images: Array, memory: Array) -> Any:
+    features, memory = agent(agent.steadied(images)[0], memory)
+    return agent.decide(features), memory
+
+
+def _timed(
+    stage: str, batch: int, call: Callable[[], Any], seconds: float, steps: int = 1
+) -> tuple[Speed, Any]:
+    """Each call does so many `steps` of every environment. Also gives the last one's result."""
+    say(f"Timing {stage}, {batch:,} environments...")
+    began = time.perf_counter()
+    jax.block_until_ready(call())
+    first_call = time.perf_counter() - began
+    jax.block_until_ready(call())
+    began, calls = time.perf_counter(), 0
+    while not calls or time.perf_counter() - began < seconds:
+        result, calls = jax.block_until_ready(call()), calls + 1
+    rate, device = calls * batch * steps / (time.perf_counter() - began), jax.local_devices()[0]
+    held = (device.memory_stats() or {}).get("peak_bytes_in_use")
+    gigabytes = (held or psutil.Process().memory_info().rss) / 1e9
+    name = f"{jax.local_device_count()} x {device.device_kind}"
+    return Speed(stage, batch, rate, first_call, gigabytes, name), result
