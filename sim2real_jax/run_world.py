@@ -23,9 +23,10 @@ from nets.settings import GeneratorSettings
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 from train.checkpoint import Network, load_network
-from train.devices import use_every_core
+from train.devices import keep_freed_memory, use_every_core
 
 use_every_core()
+keep_freed_memory()
 
 
 def as_pinhole(camera: Calibration, size: int) -> Pinhole:

@@ -1,8 +1,10 @@
 """Spreading a batch over devices, with the cores of a CPU counted as devices."""
 
 import contextlib
+import ctypes
 import math
 import os
+import platform
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,6 +20,8 @@ Tree = TypeVar("Tree")
 AXIS, MEMBERS = "batch", "members"
 WHOLE, SPLIT, EACH = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec(MEMBERS)
 MOST_CPU_DEVICES = 8
+# For glibc's `mallopt`: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
+ALLOCATOR = {-1: 2**30, -2: 2**26, -3: 2**25}
 
 
 def use_every_core() -> None:
@@ -33,6 +37,13 @@ def use_every_core() -> None:
             jax.config.update(
                 "jax_num_cpu_devices", min(2 ** int(math.log2(cores)), MOST_CPU_DEVICES)
             )
+
+
+def keep_freed_memory() -> None:
+    """XLA frees its working space after each call. Mapping it anew takes a sixth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ALLOCATOR.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def mesh_for(batch: int, *, every_host: bool = False) -> Mesh:
