@@ -115,7 +115,7 @@ def _first(info: Info) -> Info:
 
 @cache
 def _compiled(mesh: Mesh) -> tuple[Any, Any]:
-    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT)
+    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT, rare=True)
     return start, spread(_advance, mesh, (WHOLE, *[SPLIT] * 4), SPLIT)
 
 

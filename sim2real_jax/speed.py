@@ -109,7 +109,7 @@ def _stages(bare: World, world: World, agent: Agent, batch: int, seconds: float)
         call = partial(program, place(shared, mesh, WHOLE), *place(each, mesh, SPLIT))
         return _timed(stage, batch, call, seconds)
 
-    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT)
+    start = spread(_start, mesh, (WHOLE, SPLIT), SPLIT, rare=True)
     bare_states, states = (start(each, np.arange(batch)) for each in (bare, world))
     actions = np.random.default_rng(0).uniform(-1, 1, (batch, world.joint_count))
     row, (states, _) = timed("physics", _step, world, states, np.float32(actions))

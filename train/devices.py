@@ -66,10 +66,16 @@ def spread(
     inputs: Any,
     outputs: Any,
     donate: tuple[int, ...] = (),
+    *,
+    rare: bool = False,
 ) -> Any:
-    """Compile `function` to run on every device, each argument and result `WHOLE` or `SPLIT`."""
+    """Compile `function` to run on every device, each argument and result `WHOLE` or `SPLIT`.
+
+    A `rare` one compiles in under half the time, and runs at half the speed.
+    """
     shared = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
-    return jax.jit(shared, donate_argnums=donate)
+    options = {"xla_backend_optimization_level": 0} if rare else None
+    return jax.jit(shared, donate_argnums=donate, compiler_options=options)
 
 
 def place(tree: Tree, mesh: Mesh, how: PartitionSpec) -> Tree:

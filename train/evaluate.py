@@ -96,7 +96,7 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
 @cache
 def _compiled(mesh: Mesh) -> tuple[Any, Any]:
     return (
-        spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT),
+        spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT, rare=True),
         spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, WHOLE), SPLIT),
     )
 

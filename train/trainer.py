@@ -115,14 +115,14 @@ class Trainer:
 
 @cache
 def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
-    def program(function: Any, inputs: tuple, outputs: Any, donate: tuple[int, ...] = ()) -> Any:
+    def program(function: Any, inputs: tuple, outputs: Any, **how: Any) -> Any:
         if MEMBERS not in mesh.axis_names:
-            return spread(function, mesh, (WHOLE, WHOLE, *inputs), outputs, donate)
+            return spread(function, mesh, (WHOLE, WHOLE, *inputs), outputs, **how)
         side_by_side = jax.vmap(function, (None, 0, *[0] * len(inputs)))
-        return spread(side_by_side, mesh, (WHOLE, EACH, *[EACH] * len(inputs)), EACH, donate)
+        return spread(side_by_side, mesh, (WHOLE, EACH, *[EACH] * len(inputs)), EACH, **how)
 
     return {
-        _start: program(_start, (WHOLE, SPLIT), (WHOLE, SPLIT)),
+        _start: program(_start, (WHOLE, SPLIT), (WHOLE, SPLIT), rare=True),
         _explore: program(_explore, (WHOLE, SPLIT), (SPLIT, SPLIT, WHOLE)),
         _blank: program(_blank, (SPLIT,), SPLIT),
         _keep: program(_keep, (SPLIT, SPLIT, WHOLE), SPLIT, donate=(2,)),
