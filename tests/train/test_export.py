@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from deploy.optics import policy_image
-from sim2real_jax.agent_stage import load_actor
+from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 
 
@@ -18,7 +18,7 @@ def session(demo):
 def test_onnx_matches_the_stored_flax_agent_over_a_whole_episode(demo, session, cell):
     world, actor = load_actor(RunFolder.open(demo.policy.parent))
     cell.start_episode()
-    memory = ours = np.zeros((1, actor.memory_size), np.float32)
+    memory = ours = np.zeros((1, actor.agent.memory_size), np.float32)
     levels, act, said = (
         np.float32(world.task.settings.action_levels),
         jax.jit(type(actor).__call__),

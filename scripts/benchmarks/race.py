@@ -1,0 +1,56 @@
+"""Wall time until 99% of episodes come within 5 cm: ours, then Stable-Baselines3's A2C and PPO.
+
+    MUJOCO_GL=osmesa uv run --group peers python scripts/benchmarks/race.py
+
+The scene is a red cube on plain frames. Our time is that of the whole `train` call, with compiling
+and evaluating. A peer's counts only its learning, and it is stopped at `factor` times ours.
+"""
+
+import tempfile
+import time
+
+import tyro
+from peer_learners import LEARNERS, learn_for, new_learner, share_reached
+from peer_scene import scene_xml
+
+import sim2real_jax as s2r
+
+ROBOT, WANTED, EPISODES = "irb120", 0.99, 200
+
+
+def our_seconds(steps: int) -> float:
+    settings = s2r.Settings(
+        steps=steps,
+        shadows=False,
+        randomization=s2r.Randomization.none(),
+        task=s2r.TaskSettings(absent_share=0.0),
+        agent=s2r.AgentSettings(steady=False),
+        evaluation_episodes=EPISODES,
+        export=False,
+    )
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        share = s2r.train(robot=ROBOT, out=folder, settings=settings).evaluation.reached_5cm
+    seconds = time.perf_counter() - began
+    print(f"Ours: {share:.1%} after {steps:,} steps and {seconds:.0f} s", flush=True)
+    if share < WANTED:
+        raise SystemExit("That is short of 99%. Give more --steps.")
+    return seconds
+
+
+def main(steps: int = 15_000, factor: float = 20.0, peers: tuple[str, ...] = (*LEARNERS,)) -> None:
+    ours, xml = our_seconds(steps), scene_xml(ROBOT)
+    for name in peers:
+        learner, spent, share = new_learner(name, xml), 0.0, 0.0
+        while share < WANTED and spent < factor * ours:
+            spent += learn_for(learner, ours)[1]
+            share = share_reached(learner, xml, EPISODES)
+            print(
+                f"{name}: {share:.1%} after {learner.num_timesteps:,} steps and {spent:.0f} s, "
+                f"{spent / ours:.1f} times ours",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
