@@ -1,12 +1,11 @@
-"""The tasks by name."""
+"""The tasks by name. Each is a module of that name, with a class of that name."""
+
+from pkgutil import resolve_name
 
 from envs_mjx.arm import Arm
-from envs_mjx.grasp import Grasp
 from envs_mjx.reach import Reach
 from envs_mjx.settings import TaskSettings
 
-TASKS = {"reach": Reach, "grasp": Grasp}
-
 
 def new_task(arm: Arm, settings: TaskSettings) -> Reach:
-    return TASKS[settings.kind](arm, settings)
+    return resolve_name(f"envs_mjx.{settings.kind}:{settings.kind.capitalize()}")(arm, settings)

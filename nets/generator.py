@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from pkgutil import resolve_name
 
 import jax.numpy as jnp
 from flax import nnx
@@ -97,6 +98,7 @@ Generator = ResidualGenerator | UvcganGenerator
 def new_generator(
     settings: GeneratorSettings, source: Image, target: Image, *, rngs: nnx.Rngs
 ) -> Generator:
-    if settings.family == "uvcgan":
-        return UvcganGenerator(settings, rngs=rngs)
-    return ResidualGenerator(settings, source, target, rngs=rngs)
+    """Any other family is a module of that name, such as `uvcgan` with its `UvcganGenerator`."""
+    if (family := settings.family) in ("sicgan", "cyclegan"):
+        return ResidualGenerator(settings, source, target, rngs=rngs)
+    return resolve_name(f"nets.{family}:{family.capitalize()}Generator")(settings, rngs=rngs)

@@ -18,13 +18,14 @@ from deploy.optics import Calibration
 from deploy.photos import write_photo
 from deploy.view_reference import SIZE as REFERENCE_SIZE
 from deploy.view_reference import make_reference
-from envs_mjx.settings import USUAL_RED, Randomization
+from envs_mjx.settings import USUAL_RED
 from sim2real_jax.calibration_overlay import overlay_sheet
 from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, first_difference
+from sim2real_jax.settings import Settings, where_untouched
+from sim2real_jax.settings_json import first_difference
 from sim2real_jax.view_check import check_view
 from train.settings import CameraGuess, SicganSettings
 
@@ -52,17 +53,12 @@ class Cell:
             # The default translator cannot learn the arm's look without pairs.
             settings = replace(settings, sicgan=preset("sicgan-small").sicgan)
         if settings.real_to_sim:
-            settings = replace(settings, randomization=_for_real_to_sim(settings.randomization))
+            # Its generator knows one view of one cell.
+            narrowed = where_untouched(settings.randomization, STILL_CELL)
+            settings = replace(settings, randomization=narrowed)
         if self.knows_turn or settings.task.turn_spread:
             return settings
         return replace(settings, task=replace(settings.task, turn_spread=UNKNOWN_TURN_DEGREES))
-
-
-def _for_real_to_sim(ranges: Randomization) -> Randomization:
-    """Its generator knows one view of one cell, so ranges left at their defaults are narrowed."""
-    usual = Randomization()
-    untouched = (name for name in STILL_CELL if getattr(ranges, name) == getattr(usual, name))
-    return replace(ranges, **{name: STILL_CELL[name] for name in untouched})
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from sim2real_jax.fitting import Fitting
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_scene
-from sim2real_jax.settings import Settings, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import to_json
 from sim2real_jax.translator_report import Report
 from train.batches import Showing
 from train.checkpoint import save_network

@@ -10,7 +10,8 @@ import numpy as np
 from deploy.errors import Sim2RealError
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import to_json
 from sim2real_jax.unfinished import Pace, Unfinished
 from train.batches import Batches
 from train.sicgan import Fit, FitState

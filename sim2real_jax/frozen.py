@@ -26,7 +26,9 @@ from sim2real_jax.run_world import (
     run_generator,
     translator_name,
 )
-from sim2real_jax.settings import Settings, check_range, from_json, to_json, without_own_code
+from sim2real_jax.settings import Settings, without_own_code
+from sim2real_jax.settings_checks import check_range
+from sim2real_jax.settings_json import from_json, to_json
 
 METADATA_KEY = "sim2real_world"
 MOST_WEIGHTS = 250_000  # A larger generator stays in the run folder alone.

@@ -17,7 +17,8 @@ from deploy.errors import Sim2RealError
 from envs_mjx.arrays import choose
 from envs_mjx.world import World, WorldState
 from sim2real_jax.environments import environment
-from sim2real_jax.settings import Settings, check_range
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_range
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
 
 NAME = "sim2real/Reach-v0"

@@ -13,7 +13,8 @@ from sim2real_jax.conditions import GROUPS
 from sim2real_jax.pictures import captioned, zoomed
 from sim2real_jax.progress import stage
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
-from sim2real_jax.settings import Settings, check_range
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_range
 from train.scores import SimulatedEvaluation
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from deploy.arm_model import ArmModel
 from deploy.errors import Sim2RealError, reading
 from sim2real_jax.progress import say
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, first_difference
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import first_difference
 
 FIXED_BY_TEACHER = ("image_size", "task.kind", "task.action_levels", "agent.", "knowledge.")
 

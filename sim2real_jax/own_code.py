@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -13,18 +13,15 @@ from envs_mjx.arm import load_arm
 from envs_mjx.reach import Reach
 from envs_mjx.tasks import new_task
 from sim2real_jax.presets import preset
-from sim2real_jax.settings import Settings
+from sim2real_jax.settings import Settings, where_untouched
 from train.devices import use_every_core
-from train.settings import A2CSettings
 
 use_every_core()
 
 
 def learning_from_reward(settings: Settings) -> Settings:
     """The default learner mostly imitates our controller, and would ignore a new reward."""
-    given, usual, wanted = settings.a2c, A2CSettings(), preset("reward").a2c
-    untouched = [f.name for f in fields(given) if getattr(given, f.name) == getattr(usual, f.name)]
-    return replace(settings, a2c=replace(given, **{n: getattr(wanted, n) for n in untouched}))
+    return replace(settings, a2c=where_untouched(settings.a2c, vars(preset("reward").a2c)))
 
 
 def fingerprints(settings: Settings, mjcf: str) -> dict[str, str]:

@@ -13,12 +13,14 @@ from sim2real_jax.cell_stage import in_cell
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.judging import SEED as EVALUATION_SEED
 from sim2real_jax.lineage import student_settings
-from sim2real_jax.preparing import ensure_translator, prepared
+from sim2real_jax.preparing import prepared
 from sim2real_jax.progress import say, stage
 from sim2real_jax.reports.pages import report_run
 from sim2real_jax.robots import Robot
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, from_json
+from sim2real_jax.run_translator import ensure_translator
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import from_json
 from train.scores import SimulatedEvaluation
 from train.settings import CameraGuess
 

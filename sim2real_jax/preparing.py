@@ -11,17 +11,17 @@ from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.safety_settings import merged
 from sim2real_jax import hosts
-from sim2real_jax.cell_stage import Cell, in_cell
+from sim2real_jax.cell_stage import in_cell
 from sim2real_jax.lineage import Lineage
 from sim2real_jax.progress import quiet, say
 from sim2real_jax.resources import TooLittleMemory, shortages_named
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, first_difference, to_json
+from sim2real_jax.run_translator import ensure_translator, refuse_other_translator
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import first_difference, to_json
 from sim2real_jax.view_check import check_view
 
-TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
-TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator is shown them.
 FREE_TO_CHANGE = ("check_translator", "export")  # They alter nothing that is learnt.
 
 
@@ -59,7 +59,7 @@ def prepared(
             settings.check()
         translated = cell is not None and settings.translate
         if translated:
-            _refuse_other_translator(run, settings)
+            refuse_other_translator(run, settings)
         _hold_to_plan(run, settings, own | lineage.digests, sweep)
         if hosts.leads():
             lineage.store(run)
@@ -126,59 +126,3 @@ def _hold_to_plan(run: RunFolder, settings: Settings, own: dict[str, str], sweep
             f"{run.path} was begun with {difference}. "
             "Give the same settings to carry on, or choose a new --out."
         )
-
-
-def _refuse_other_translator(run: RunFolder, settings: Settings) -> None:
-    names = TRANSLATOR_SETTINGS + TARGET_SETTINGS * settings.real_to_sim
-    for name in ("translator", "unfinished/translator", "unfinished/pretraining"):
-        _refuse_other_settings(run, name, settings, names)
-
-
-def ensure_translator(run: RunFolder, cell: Cell, settings: Settings) -> Settings:
-    """Returns the settings, with the choice made of whether to distil."""
-    _refuse_other_translator(run, settings)
-    if run.has("translator"):
-        say(f"Using the translator already in {run.path}.")
-    else:
-        from sim2real_jax.translator_stage import fit_translator
-
-        fit_translator(run, cell, settings)
-    _refuse_fault(run, "translator", settings)
-
-    from sim2real_jax import distil_stage
-
-    wanted = distil_stage.is_wanted(run, settings)
-    if wanted:
-        for name in ("distilled", "unfinished/distilled"):
-            _refuse_other_settings(run, name, settings, ("distil.frames", "distil.updates"))
-        if not run.has("distilled"):
-            distil_stage.distil(run, settings)
-        _refuse_fault(run, "distilled", settings)
-    return replace(settings, distil=replace(settings.distil, when="always" if wanted else "never"))
-
-
-def _refuse_other_settings(
-    run: RunFolder, name: str, settings: Settings, names: tuple[str, ...]
-) -> None:
-    if not run.has(name):
-        return
-    if difference := first_difference(run.settings(name), settings, names):
-        raise Sim2RealError(
-            f"The translator in {run.path} was fitted with {difference}. "
-            "Give the same settings, or choose a new --out."
-        )
-
-
-def _refuse_fault(run: RunFolder, name: str, settings: Settings) -> None:
-    with run.record(name) as record:
-        fault = record.get("fault")
-    if fault is None:
-        return
-    which = "translator" if name == "translator" else "distilled generator"
-    message = f"The {which} {fault}. See {run.path / name}.png."
-    if settings.check_translator:
-        raise Sim2RealError(
-            f"{message} Check the capture with `sim2real inspect`, or fit into a new --out "
-            "with more updates, another --seed or another --preset."
-        )
-    say(message)

@@ -11,7 +11,8 @@ from envs_mjx.robots import built_in_models
 from envs_mjx.robots.adapting import Unsuitable, adapted
 from envs_mjx.workspace import Workspace
 from sim2real_jax.progress import say
-from sim2real_jax.settings import Settings, check_group
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_group
 
 DEFAULTS = Settings()
 

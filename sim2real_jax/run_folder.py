@@ -16,7 +16,8 @@ from deploy.errors import Sim2RealError, check_format, reading
 from deploy.files import PARTIAL, write_whole
 from sim2real_jax import hosts
 from sim2real_jax.resources import shortages_named
-from sim2real_jax.settings import Settings, from_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import from_json
 
 FORMAT_VERSION = 1
 LOCK, UNFINISHED = ".lock", "unfinished"
@@ -50,11 +51,10 @@ class RunFolder:
     def claimed(self) -> Iterator[None]:
         """No other command may write here meanwhile. The lock ends with its process."""
         self.refuse_others()
-        if not hosts.leads():
-            with shortages_named(self.path):
-                yield
-            return
         with shortages_named(self.path):
+            if not hosts.leads():
+                yield
+                return
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 held = FileLock(self.path / LOCK).acquire(blocking=False)

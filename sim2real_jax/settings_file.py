@@ -12,7 +12,8 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from deploy.errors import Sim2RealError, reading
 from sim2real_jax.presets import preset as named_preset
-from sim2real_jax.settings import Settings, flatten
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import flatten
 
 AS_FLAGS = {"task": "kind", "target_colour": "target_colours"}
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}

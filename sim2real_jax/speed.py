@@ -25,7 +25,8 @@ from sim2real_jax.progress import say
 from sim2real_jax.resources import TooLittleMemory
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.semantic.embedding import embed
-from sim2real_jax.settings import Settings, check_range
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_range
 from train.a2c import Inheritance
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
 from train.trainer import Recipe, Trainer
@@ -70,7 +71,7 @@ def measure_speed(
     given = Inheritance(knowledge=np.float32(knowledge["rows"])) if knowledge else None  # type: ignore[arg-type]
 
     usual = [settings.a2c.environments] if backend == "cpu" else ACCELERATOR_BATCHES
-    rows, agent = [], None
+    rows: list[Speed] = []
     for count in environments or usual:
         a2c = replace(settings.a2c, environments=count)
         recipe, mesh = Recipe.of(world, settings.agent, a2c, settings.steps, 0), mesh_for(count)

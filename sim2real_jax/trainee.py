@@ -12,7 +12,8 @@ from sim2real_jax.interim import Interim
 from sim2real_jax.metric_log import MetricLog, Row
 from sim2real_jax.pictures import save_figure
 from sim2real_jax.run_folder import RunFolder, versions
-from sim2real_jax.settings import Settings, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import to_json
 from sim2real_jax.unfinished import Unfinished
 from train.checkpoint import save_network
 from train.trainer import Recipe, Training

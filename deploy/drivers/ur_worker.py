@@ -20,7 +20,7 @@ FIELDS = ["timestamp", "actual_q", "actual_qd", "safety_mode", "robot_mode", "ru
 RATE_HZ, WATCHDOG_HZ, STALE_S = 125, 4, 0.3
 ACCELERATION, BRAKING = 4.0, 8.0  # Radians a second, each second.
 ARRIVED, STILL = 1e-3, 0.01
-RUNNING, PLAYING = 7, 2
+RUNNING = 7
 STOPS = {
     3: "a protective stop",
     5: "a safeguard stop",

@@ -3,14 +3,15 @@
     MUJOCO_GL=osmesa uv run --group peers python scripts/benchmarks/race.py
 
 The scene is a red cube on plain frames. Our time is that of the whole `train` call, with compiling
-and evaluating. A peer's counts only its learning, and it is stopped at `factor` times ours.
+and evaluating. A peer's counts only its learning. It is stopped at `factor` times ours, or at the
+time in which the other peer got there.
 """
 
 import tempfile
 import time
 
 import tyro
-from peer_learners import LEARNERS, learn_for, new_learner, share_reached
+from peer_learners import learn_for, new_learner, share_reached
 from peer_scene import scene_xml
 
 import sim2real_jax as s2r
@@ -38,11 +39,14 @@ def our_seconds(steps: int) -> float:
     return seconds
 
 
-def main(steps: int = 15_000, factor: float = 20.0, peers: tuple[str, ...] = (*LEARNERS,)) -> None:
+def main(
+    steps: int = 15_000, factor: float = 20.0, peers: tuple[str, ...] = ("PPO", "A2C")
+) -> None:
     ours, xml = our_seconds(steps), scene_xml(ROBOT)
+    limit = factor * ours
     for name in peers:
         learner, spent, share = new_learner(name, xml), 0.0, 0.0
-        while share < WANTED and spent < factor * ours:
+        while share < WANTED and spent < limit:
             spent += learn_for(learner, ours)[1]
             share = share_reached(learner, xml, EPISODES)
             print(
@@ -50,6 +54,7 @@ def main(steps: int = 15_000, factor: float = 20.0, peers: tuple[str, ...] = (*L
                 f"{spent / ours:.1f} times ours",
                 flush=True,
             )
+        limit = min(limit, spent)
 
 
 if __name__ == "__main__":

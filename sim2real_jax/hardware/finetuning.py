@@ -23,7 +23,9 @@ from sim2real_jax.progress import stage
 from sim2real_jax.reports.pages import report_finetuning
 from sim2real_jax.robots import RobotModel
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, check_group, first_difference, from_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_group
+from sim2real_jax.settings_json import first_difference, from_json
 from train.scores import Evaluation
 from train.settings import A2CSettings, FewShotSettings
 

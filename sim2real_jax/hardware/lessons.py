@@ -19,7 +19,8 @@ from sim2real_jax.hardware.apprentice import Apprentice, Manner
 from sim2real_jax.hardware.virtual_targets import random_start
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_folder import RunFolder, versions
-from sim2real_jax.settings import Settings, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import to_json
 from sim2real_jax.unfinished import Unfinished
 from train.a2c import Inheritance
 from train.checkpoint import save_network

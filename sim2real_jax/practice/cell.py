@@ -30,7 +30,7 @@ from sim2real_jax.practice.room import lay_markers, paint_room
 from sim2real_jax.robots import RobotModel, robot_model
 from sim2real_jax.run_folder import refuse_if_used
 from sim2real_jax.run_world import as_calibration
-from sim2real_jax.settings import check_colours
+from sim2real_jax.settings_checks import check_colours
 
 WIDTH, HEIGHT, MARKER_PHOTO_ZOOM = 192, 144, 6
 MARKER_SPOTS = [(0.2, -0.45), (0.2, 0.45), (0.45, -0.35), (0.45, 0.35), (0.6, 0.0)]

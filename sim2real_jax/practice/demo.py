@@ -19,7 +19,8 @@ from sim2real_jax.progress import stage
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder, refuse_if_used
 from sim2real_jax.run_world import run_world
-from sim2real_jax.settings import Settings, check_range
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_range
 from train.scores import Evaluation, Trial, score_trials
 
 ANIMATED_EPISODES, PAUSE_FRAMES = 3, 5

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from deploy.policy_file import PolicyInfo
 from sim2real_jax.reports.page import SIMULATED, Page, headline, write_page
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import Settings, flatten, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_json import flatten, to_json
 from train.scores import Evaluation
 
 if TYPE_CHECKING:

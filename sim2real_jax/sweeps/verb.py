@@ -10,8 +10,10 @@ from sim2real_jax.pipeline import DEFAULTS
 from sim2real_jax.preparing import prepared, with_keep_out
 from sim2real_jax.reports.pages import report_sweep
 from sim2real_jax.robots import Robot, robot_model
-from sim2real_jax.settings import Settings, check_range, to_json
+from sim2real_jax.settings import Settings
+from sim2real_jax.settings_checks import check_range
 from sim2real_jax.settings_file import changed
+from sim2real_jax.settings_json import to_json
 from sim2real_jax.sweeps import search
 from sim2real_jax.sweeps.members import Member
 from sim2real_jax.sweeps.stopping import CHECKS

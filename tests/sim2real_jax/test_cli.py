@@ -11,7 +11,7 @@ import pytest
 import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.settings import from_json
+from sim2real_jax.settings_json import from_json
 
 
 def refusal(*arguments):

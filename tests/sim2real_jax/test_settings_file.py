@@ -8,8 +8,8 @@ from scipy import stats
 
 import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
-from sim2real_jax.settings import flatten, to_json
 from sim2real_jax.settings_file import hints
+from sim2real_jax.settings_json import flatten, to_json
 from sim2real_jax.sweeps.ranking import interval
 from sim2real_jax.sweeps.search import candidates, checked, parse
 

@@ -18,7 +18,7 @@ from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.cli import run_command
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_world
-from sim2real_jax.settings import from_json
+from sim2real_jax.settings_json import from_json
 from train.a2c import new_agent
 from train.checkpoint import save_network
 from train.pairs import draw

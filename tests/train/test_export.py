@@ -1,13 +1,15 @@
 import json
 
+import cv2
 import jax
 import numpy as np
 import onnxruntime
 import pytest
 
-from deploy.optics import policy_image
+from deploy.optics import Intrinsics, policy_image
 from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
+from train.export import export_policy
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +65,22 @@ def test_no_input_makes_a_move_larger_than_the_limit(session):
     }
     limit = 0.015 * np.radians([330, 220, 180, 320, 240, 800])
     assert np.all(np.abs(session.run(["joint_delta"], feed)[0]) <= limit * (1 + 1e-6))
+
+
+@pytest.mark.slow
+def test_the_file_takes_out_a_lens_distortion_as_opencv_does(tiny_run):
+    world, actor = load_actor(RunFolder.open(tiny_run))
+    lens = Intrinsics(32, 32, 30, 31, 17, 14, (-0.4, 0.1, 0.01, 0, 0, 0, 0, 0))
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    raw = cv2.GaussianBlur(noise, (0, 0), 1.5)
+    maps = cv2.initUndistortRectifyMap(
+        lens.matrix, lens.coefficients, None, lens.matrix, (32, 32), 5
+    )
+    straight = cv2.remap(raw, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    blank, levels = actor.first_memory(np.zeros(1)), np.float32(world.task.settings.action_levels)
+    wanted, ignored = (
+        np.array(actor.act(each[None], blank, levels)[1]) for each in (straight, raw)
+    )
+    file = onnxruntime.InferenceSession(export_policy(world, actor, {}, None, 32, lens.sources(32)))
+    (memory,) = file.run(["next_memory"], {"image": raw[None], "memory": blank})
+    assert np.abs(memory - wanted).mean() < np.abs(ignored - wanted).mean() / 4
