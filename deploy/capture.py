@@ -191,6 +191,9 @@ def _joint_columns(count: int) -> list[str]:
 def read_intrinsics(file: Path) -> Intrinsics:
     with reading(file, "It must hold the numbers width, height, fx, fy, cx and cy, in pixels."):
         given = {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
+        for name in LENS_KEYS:
+            if given[name] is None or not np.isfinite(float(given[name])):
+                raise ValueError(f"its {name} is {json.dumps(given[name])}")
         width, height, fx, fy, cx, cy = (float(given[name]) for name in LENS_KEYS)
         sized = 1 <= width < 1e5 and 1 <= height < 1e5
         if not (sized and 0 < cx < width and 0 < cy < height and height / 10 < min(fx, fy)):

@@ -38,7 +38,7 @@ def read_table(path: Path, columns: list[str]) -> list[Row]:
     """The rows under the first line that names every one of the `columns`, in any case or order."""
     advice = f"It must be a UTF-8 table with the header {','.join(columns)}."
     with reading(path, advice):
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
         for separator in SEPARATORS:
             try:
                 records = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))

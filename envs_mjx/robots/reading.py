@@ -74,11 +74,11 @@ def _spec(file: Path) -> mujoco.MjSpec:
         _prepare_urdf(root, file.resolve().parent)
     elif root.tag != "mujoco":
         raise Unsuitable("it is neither MJCF nor URDF")
-    spec = (
-        mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode"))
-        if root.tag == "robot"
-        else mujoco.MjSpec.from_file(str(file))
-    )
+    if root.tag == "mujoco" and file.suffix == ".xml":  # MuJoCo opens no other name itself.
+        spec = mujoco.MjSpec.from_file(str(file))
+    else:
+        spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, "unicode"))
+        spec.modelfiledir = str(file.resolve().parent)
     meshes = [file.parent / spec.meshdir / mesh.file for mesh in spec.meshes if mesh.file]
     if sum(each.stat().st_size for each in meshes if each.exists()) > MOST_MESH_BYTES:
         raise Unsuitable(f"its meshes are over {MOST_MESH_BYTES // 10**6} MB. Simplify them")

@@ -1,5 +1,7 @@
 """The knowledge graph, and the part of it that a task's objects need."""
 
+import re
+import unicodedata
 from pathlib import Path
 
 from deploy.errors import Sim2RealError
@@ -33,4 +35,5 @@ def subgraph(file: Path, colours: dict[str, list[str]], full: bool) -> list[list
 
 
 def _plain(label: str) -> str:
-    return " ".join(label.lower().replace("_", " ").replace("-", " ").split())
+    words = re.sub(r"[-_]", " ", unicodedata.normalize("NFKC", label).lower()).split()
+    return " ".join(words).rstrip(".")

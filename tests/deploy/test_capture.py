@@ -83,6 +83,7 @@ def first_lines(count):
         ("camera.json", lambda text: text.replace("[]", "[0.1, 0]"), "not 4, 5 or 8"),
         ("camera.json", lambda text: text.replace("[]", "[-9, 0, 0, 0]"), "folds the frame"),
         ("camera.json", lambda text: text.replace("[]", '[], "model": "fisheye"'), "fisheye"),
+        ("camera.json", lambda text: re.sub(r'"fy": [^,]*', '"fy": Infinity', text), "fy is Inf"),
         ("camera.json", lambda text: "[1, 2]", "Cannot read"),
     ],
 )

@@ -8,6 +8,7 @@ import trimesh
 import sim2real_jax as s2r
 from deploy.arm_model import ArmModel
 from envs_mjx.robots.fitting import fit_capsules
+from envs_mjx.robots.reading import read_arm
 from envs_mjx.workspace import Workspace
 
 URDF = Path(__file__).parents[2] / "scripts" / "examples" / "seven_joints.urdf"
@@ -101,3 +102,15 @@ def test_a_model_that_is_not_a_serial_arm_is_named_with_the_cause(tmp_path, old,
     (file := tmp_path / "arm.urdf").write_text(URDF.read_text().replace(old, new))
     with pytest.raises(s2r.Sim2RealError, match=rf"arm\.urdf.*{message}"):
         s2r.robot_model(file)
+
+
+def test_an_mjcf_file_of_any_name_finds_its_meshes(tmp_path):
+    trimesh.creation.box([0.1, 0.2, 0.3]).export(tmp_path / "box.stl")
+    mesh = (
+        '<asset><mesh name="box" file="box.stl"/></asset><worldbody><geom type="mesh" mesh="box"/>'
+    )
+    (file := tmp_path / "Arm.XML").write_text(
+        s2r.built_in_models()["ur3e"].replace("<worldbody>", mesh)
+    )
+    extents = [surface.extents for surface, _ in read_arm(file, None).links[0]]
+    assert any(np.allclose(each, [0.1, 0.2, 0.3], atol=1e-5) for each in extents)
