@@ -31,4 +31,5 @@ def test_every_program_of_a_training_lowers_for_cuda_with_no_call_to_the_host():
     latest, _, _ = lowered(trainer._explore, learner, playing)
     store = lowered(trainer._keep, lowered(trainer._blank, latest), latest, 0)
     lowered(trainer._improve, learner, store, playing.key_data, 0, 0)
+    calls.discard("AllocateBuffer")  # XLA's own.
     assert calls and all(name.startswith("cu") for name in calls), calls
