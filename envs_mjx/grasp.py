@@ -43,7 +43,9 @@ class Grasp(Reach):
     def way(self, state: State) -> Joints:
         """Straight to a posture that lies between those solved for a grid."""
         area, solved = self.arm.workspace, grasp_postures(self.arm.mjcf)
-        table = np.float32([each.joints for each in solved.flat]).reshape(*solved.shape, -1)
+        table = np.array([each.joints for each in solved.flat], np.float32).reshape(
+            *solved.shape, -1
+        )
         place = (GRID_SIDE - 1) * (state.target.centre[:2] - area.low) / (area.high - area.low)
         place = jnp.clip(place, 0, GRID_SIDE - 1)
         x, y = jnp.maximum(1 - jnp.abs(place[:, None] - np.arange(GRID_SIDE)), 0)

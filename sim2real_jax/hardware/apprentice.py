@@ -52,7 +52,7 @@ class Apprentice:
 
     def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
         image, settings = self.info.camera.intrinsics.view(frame, self._side), self.task.settings
-        levels, distances = np.float32(settings.action_levels), np.array(self._distances)
+        levels, distances = np.array(settings.action_levels, np.float32), np.array(self._distances)
         at_goal = np.sum(distances < settings.success_distance)
         if self.manner == "tested":
             said = self._actor.act(image[None], memory[None], levels)
