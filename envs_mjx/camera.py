@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from envs_mjx.arrays import Vector, dot, product, rotate
 
 UP = cast(Vector, np.array([0, 0, 1], np.float32))  # A JAX array would start JAX on import.
+ELEVATION, FIELD_OF_VIEW = 30.0, 45.0  # Degrees, as published.
 
 Homography = Float[Array, "3 3"]
 
@@ -72,10 +73,10 @@ def orbit_frame(side_degrees: float, elevation_degrees: float) -> tuple[np.ndarr
 def orbit_camera(
     *,
     side_degrees: float,
-    elevation_degrees: float = 30.0,
+    elevation_degrees: float = ELEVATION,
     distance: float = 2.0,
     aim: ArrayLike = (0.0, 0.0, 0.0),  # type: ignore[assignment]
-    field_of_view_degrees: float = 45.0,
+    field_of_view_degrees: float = FIELD_OF_VIEW,
     width: int = 64,
     height: int = 64,
 ) -> Pinhole:

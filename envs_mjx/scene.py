@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from envs_mjx.arm import Arm
 from envs_mjx.arrays import Colour, Image, Plane, Scalar, Vector
-from envs_mjx.camera import Pinhole, orbit_camera
+from envs_mjx.camera import ELEVATION, FIELD_OF_VIEW, Pinhole, orbit_camera, orbit_frame
 from envs_mjx.colours import PUBLISHED_GROUND, PUBLISHED_SKY, rgb
 from envs_mjx.workspace import numeric
 
@@ -35,14 +35,26 @@ class Scene(struct.PyTreeNode):
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:
-    """The published view, unless the arm's model aims or scales it to suit its size."""
-    return orbit_camera(
-        side_degrees=arm.workspace.camera_side_degrees,
-        distance=numeric(arm.model, "camera_distance", [2.0])[0],
-        aim=numeric(arm.model, "camera_aim", [0, 0, 0]),
-        width=size,
-        height=size,
-    )
+    """The published view, unless the arm's model aims it, or asks to fill a share of the frame."""
+    side, (fill,) = arm.workspace.camera_side_degrees, numeric(arm.model, "camera_fill", [0])
+    aim = numeric(arm.model, "camera_aim", [0, 0, 0])
+    (distance,) = numeric(arm.model, "camera_distance", [2.0])
+    if fill:
+        aim, distance = _framing(arm, fill)
+    return orbit_camera(side_degrees=side, distance=distance, aim=aim, width=size, height=size)
+
+
+def _framing(arm: Arm, fill: float) -> tuple[np.ndarray, float]:
+    data, points = mujoco.MjData(arm.model), [np.pad(arm.workspace.spots, ((0, 0), (0, 1)))]
+    for data.qpos in (arm.home, arm.lookout[0]):
+        mujoco.mj_kinematics(arm.model, data)
+        points += [data.geom_xpos.copy(), data.xanchor.copy()]
+    _, rotation = orbit_frame(arm.workspace.camera_side_degrees, ELEVATION)
+    seen = np.vstack(points) @ rotation.T
+    middle = (seen.min(0) + seen.max(0)) / 2
+    sideways, ahead = np.abs(seen - middle)[:, :2].max(1), (seen - middle)[:, 2]
+    slope = fill * np.tan(np.radians(FIELD_OF_VIEW) / 2)
+    return middle @ rotation, float(np.max(sideways / slope - ahead))
 
 
 def plain_scene(

@@ -15,7 +15,7 @@ from envs_mjx.settings import ArmSettings
 HOME_TRIES, POSES = 40, 300
 HOME_AHEAD, HOME_HEIGHT = 0.4, 0.35  # Of the arm's length.
 NEIGHBOURS_GAP, ALWAYS_CLOSE, GRAZE = 0.025, 0.5, 0.01
-USUAL_LENGTH, USUAL_DISTANCE = 0.95, 2.0  # The published camera stands so far from such an arm.
+CAMERA_FILL = 0.8  # Of a plain frame's side, taken by the arm at home and the workspace.
 SLACK = 0.005  # Of the safety margin, which a corner of a mesh may take. Metres.
 CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
@@ -26,7 +26,7 @@ def imported(file: Path, choices: ArmSettings) -> tuple[str, str]:
     spec = _capsule_arm(source)
     stops = np.vstack([np.zeros(3), source.data.xanchor[source.joints], source.tool])
     length = float(np.linalg.norm(np.diff(stops, axis=0), axis=-1).sum())
-    set_numbers(spec, "camera_distance", USUAL_DISTANCE * np.clip(length / USUAL_LENGTH, 0.6, 2))
+    set_numbers(spec, "camera_fill", CAMERA_FILL)
     model = spec.compile()
     home, origin = source.home, "its home key"
     if len(choices.home_degrees) == model.nq:

@@ -7,8 +7,10 @@ import trimesh
 
 import sim2real_jax as s2r
 from deploy.arm_model import ArmModel
+from envs_mjx.arm import load_arm
 from envs_mjx.robots.fitting import fit_capsules
 from envs_mjx.robots.reading import read_arm
+from envs_mjx.scene import published_camera
 from envs_mjx.workspace import Workspace
 
 URDF = Path(__file__).parents[2] / "scripts" / "examples" / "seven_joints.urdf"
@@ -114,3 +116,11 @@ def test_an_mjcf_file_of_any_name_finds_its_meshes(tmp_path):
     )
     extents = [surface.extents for surface, _ in read_arm(file, None).links[0]]
     assert any(np.allclose(each, [0.1, 0.2, 0.3], atol=1e-5) for each in extents)
+
+
+@pytest.mark.slow
+def test_the_plain_camera_frames_an_imported_arms_workspace():
+    arm = load_arm(s2r.robot_model(URDF).mjcf)
+    points = np.vstack([np.pad(arm.workspace.spots, ((0, 0), (0, 1))), arm.lookout[1]])
+    reach = np.abs(published_camera(arm).project(points) - 31.5).max() / 32
+    assert reach == pytest.approx(0.8, abs=0.03)
