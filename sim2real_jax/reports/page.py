@@ -53,9 +53,11 @@ def write_page(folder: Path, page: Page) -> Path:
     template = jinja2.Template(
         Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
     )
-    html = template.render(page=page, sections=sections)
-    write_whole(folder / FILE, html.encode(errors="replace"))
-    return folder / FILE
+    file = folder / FILE
+    html = template.render(page=page, sections=sections).encode(errors="replace")
+    if not file.exists() or file.read_bytes() != html:  # A finished run may be read-only.
+        write_whole(file, html)
+    return file
 
 
 def _inline(file: Path) -> str:

@@ -141,8 +141,8 @@ def test_the_published_rewards_and_action_sets(arm):
     bonuses["m7"], no = bonuses["m3"], np.zeros(6, bool)
     for name, settings in MDPS.items():
         task = Reach(arm, settings)
-        np.testing.assert_allclose(task.reward(0.1, 0.04, ~no, no, steps), bonuses.get(name, 70))
-        np.testing.assert_allclose(task.reward(0.4, 0.3, no, ~no, steps), -(0.6**2), rtol=1e-6)
+        np.testing.assert_allclose(task.reward(0.1, 0.04, 0, ~no, no, steps), bonuses.get(name, 70))
+        np.testing.assert_allclose(task.reward(0.4, 0.3, 0, no, ~no, steps), -(0.6**2), rtol=1e-6)
     assert [len(task.action_levels) for task in MDPS.values()] == [5, 7, 7, 7, 13, 7, 7]
 
     states = play(arm)[0]

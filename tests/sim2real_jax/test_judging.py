@@ -11,11 +11,11 @@ import pytest
 import sim2real_jax as s2r
 from deploy.tables import read_table
 from envs_mjx.arm import load_arm
-from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.benching import _arm_paint
 from sim2real_jax.cli import run_command
 from sim2real_jax.conditions import conditions
 from sim2real_jax.interim import EPISODES, Interim
+from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from train.saliency import saliency_maps
 

@@ -47,13 +47,13 @@ def test_the_pure_functions_time_out_restart_and_agree_with_mujoco():
     np.testing.assert_allclose(last.task.pose.tool[0], data.site("tool").xpos, atol=1e-5)
 
 
-def test_a_users_reward_and_network_train_export_and_evaluate(tiny_run, tmp_path):
-    cumsum = jnp.cumsum
-    found = example("own_reward_and_network", tmp_path, TINY_FILE)
+def test_a_users_reward_and_network_train_export_and_evaluate(tmp_path_factory, tmp_path):
+    cumsum, file = jnp.cumsum, tmp_path_factory.mktemp("own") / "unrewarded.toml"
+    file.write_text("progress_reward = 0\nrefusal_cost = 0\n" + TINY_FILE.read_text())
+    found = example("own_reward_and_network", tmp_path, file)
     settings, run = found["settings"], {"robot": "irb120", "out": tmp_path}
     # The first rollout is at random, and the mean square of the seven levels is a third.
-    cost = metrics(tiny_run)["reward"][0] - metrics(tmp_path)["reward"][0]
-    assert cost == pytest.approx(0.02 / 3, rel=0.3)
+    assert -metrics(tmp_path)["reward"][0] == pytest.approx(0.02 / 3, rel=0.3)
     assert '"imitation_weight": 0.0' in (tmp_path / "agent.json").read_text()
     with pytest.raises(s2r.Sim2RealError, match="code of your encoder, Encoder"):
         s2r.evaluate(tmp_path)

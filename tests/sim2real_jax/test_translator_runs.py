@@ -14,8 +14,8 @@ import sim2real_jax as s2r
 from deploy.optics import policy_image
 from deploy.photos import read_photo, write_photo
 from sim2real_jax import fitting, unfinished
-from sim2real_jax.agent_stage import load_actor
 from sim2real_jax.cli import run_command
+from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_generator, run_world
 from sim2real_jax.settings_json import from_json
