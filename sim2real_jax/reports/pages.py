@@ -17,7 +17,10 @@ CELL = {
     "Calibration": {
         "calibration.jpg": "The outline should follow the arm. Dots mark the workspace."
     },
-    "Translation": {"translator.png": "Simulated frames, their translations, and your photos."},
+    "Translation": {
+        "translator.png": "From the top: simulated frames, their translations, your photos, and "
+        "those translated back."
+    },
 }
 EPISODES = {
     "good_episode.gif": "One that succeeded, as the policy saw it.",
