@@ -39,7 +39,8 @@ def fit_capsules(link: list[Surface], most: int = MOST_CAPSULES) -> list[Capsule
     middle = whole.bounds.mean(0)
     pixel = 2.1 * np.linalg.norm(whole.vertices - middle, axis=-1).max() / PIXELS
     outlines = _outlines((whole.triangles - middle) / pixel)
-    points, colours = sampled(link, POINTS)
+    points, faces = trimesh.sample.sample_surface(whole, POINTS, seed=0)
+    colours = np.repeat([colour for _, colour in link], [len(mesh.faces) for mesh, _ in link], 0)
     points, groups = (points - middle) / pixel, [np.arange(POINTS)]
     best, overlap = _refined(outlines, np.array([_around(points)]))
     while len(groups) < most:
@@ -55,27 +56,14 @@ def fit_capsules(link: list[Surface], most: int = MOST_CAPSULES) -> list[Capsule
         Capsule(
             middle + pixel * shape[:6].reshape(2, 3),
             max(pixel * shape[6], THINNEST),
-            colours[seen.query(_skin(shape))[1]].mean(0),
+            colours[faces[seen.query(_skin(shape))[1]]].mean(0),
             pixel * outside[number, outside.argmin(0) == number].max(initial=0),
         )
         for number, shape in enumerate(best)
     ]
 
 
-def sampled(link: list[Surface], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points on its meshes, and their colours."""
-    whole = cast(trimesh.Trimesh, trimesh.util.concatenate([mesh for mesh, _ in link]))
-    points, faces = trimesh.sample.sample_surface(whole, count, seed=0)
-    colours = np.repeat([colour for _, colour in link], [len(mesh.faces) for mesh, _ in link], 0)
-    return points, colours[faces]
-
-
-def nearest_on_axis(ends: np.ndarray, points: np.ndarray) -> np.ndarray:
-    start, way = ends[0], ends[1] - ends[0]
-    return start + np.outer(((points - start) @ way / (way @ way + 1e-9)).clip(0, 1), way)
-
-
-def directions(count: int, hemisphere: bool) -> np.ndarray:
+def _directions(count: int, hemisphere: bool) -> np.ndarray:
     heights = (np.arange(count) + 0.5) / count
     heights = heights if hemisphere else 2 * heights - 1
     turns, across = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - heights**2)
@@ -83,7 +71,7 @@ def directions(count: int, hemisphere: bool) -> np.ndarray:
 
 
 def _outlines(triangles: np.ndarray) -> Outlines:
-    turns = [trimesh.geometry.align_vectors(way, [0, 0, 1]) for way in directions(VIEWS, True)]
+    turns = [trimesh.geometry.align_vectors(way, [0, 0, 1]) for way in _directions(VIEWS, True)]
     axes, side, covered = np.array(turns)[:, :2, :3], PIXELS * SUBPIXELS, []
     for view in axes:
         canvas = np.zeros((side, side), np.float32)
@@ -166,11 +154,13 @@ def _refined(outlines: Outlines, shapes: np.ndarray) -> tuple[np.ndarray, float]
 
 
 def _from_axis(shape: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(points - nearest_on_axis(shape[:6].reshape(2, 3), points), axis=-1)
+    start, way = shape[:3], shape[3:6] - shape[:3]
+    nearest = start + np.outer(((points - start) @ way / (way @ way + 1e-9)).clip(0, 1), way)
+    return np.linalg.norm(points - nearest, axis=-1)
 
 
 def _skin(shape: np.ndarray) -> np.ndarray:
     """Points all over a capsule."""
     along = np.linspace(shape[:3], shape[3:6], 5)[:, None]
-    around = (along + shape[6] * directions(30, False)).reshape(-1, 3)
+    around = (along + shape[6] * _directions(30, False)).reshape(-1, 3)
     return around[_from_axis(shape, around) >= 0.9 * shape[6]]

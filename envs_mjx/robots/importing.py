@@ -9,7 +9,6 @@ import numpy as np
 from envs_mjx.postures import Solver
 from envs_mjx.robots.adapting import Unsuitable, set_numbers
 from envs_mjx.robots.fitting import fit_capsules
-from envs_mjx.robots.painting import painted
 from envs_mjx.robots.reading import SourceArm, read_arm
 from envs_mjx.settings import ArmSettings
 
@@ -58,13 +57,11 @@ def _capsule_arm(source: SourceArm) -> mujoco.MjSpec:
             limits = model.jnt_range[joint] if model.jnt_limited[joint] else (-np.pi, np.pi)
             body.add_joint(name=f"joint_{number}", axis=data.xaxis[joint], range=limits)
             origin = data.xanchor[joint]
-        solids, paint = painted(link, fit_capsules(link)) if link else ([], [])
-        for place, capsule in enumerate(solids + paint):
+        for capsule in fit_capsules(link) if link else []:
             ends = (capsule.ends - origin).ravel() + np.array([0, 0, 0, 0, 0, 1e-4])
             size, rgba = [capsule.radius, 0, 0], [*capsule.colour.round(2), 1]
             shape = body.add_geom(type=CAPSULE, fromto=ends.round(4), size=np.round(size, 4))
             shape.rgba, shape.margin = rgba, round(max(capsule.protrusion - SLACK, 0), 4)
-            shape.contype = shape.conaffinity = int(place < len(solids))
     turn = np.zeros(4)
     mujoco.mju_mat2Quat(turn, source.tool_turn.ravel())
     body.add_site(name="tool", pos=source.tool - origin, quat=turn, group=5)

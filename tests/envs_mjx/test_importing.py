@@ -9,7 +9,6 @@ import sim2real_jax as s2r
 from deploy.arm_model import ArmModel
 from envs_mjx.arm import load_arm
 from envs_mjx.robots.fitting import fit_capsules
-from envs_mjx.robots.painting import painted
 from envs_mjx.robots.reading import read_arm
 from envs_mjx.scene import published_camera
 from envs_mjx.workspace import Workspace
@@ -125,16 +124,3 @@ def test_the_plain_camera_frames_an_imported_arms_workspace():
     points = np.vstack([np.pad(arm.workspace.spots, ((0, 0), (0, 1))), arm.lookout[1]])
     reach = np.abs(published_camera(arm).project(points) - 31.5).max() / 32
     assert reach == pytest.approx(0.8, abs=0.03)
-
-
-def test_a_cap_of_another_colour_is_painted_where_it_is():
-    tube, cap = trimesh.creation.capsule(0.2, 0.04), trimesh.creation.capsule(0.2, 0.04)
-    on_top = tube.triangles_center[:, 2] > 0.11
-    tube.update_faces(~on_top)
-    cap.update_faces(on_top)
-    grey, blue = np.full(3, 0.4), np.array([0.1, 0.3, 0.9])
-    link = [(tube, grey), (cap, blue)]
-    (host,), (paint,) = painted(link, fit_capsules(link, most=1))
-    np.testing.assert_allclose([host.colour, paint.colour], [grey, blue], atol=0.01)
-    assert paint.ends[:, 2].max() + paint.radius > host.ends[:, 2].max() + host.radius
-    assert paint.radius < host.radius
