@@ -7,6 +7,7 @@ and evaluating. A peer's counts only its learning. It is stopped at `factor` tim
 time in which the other peer got there.
 """
 
+import statistics
 import tempfile
 import time
 
@@ -19,8 +20,10 @@ import sim2real_jax as s2r
 ROBOT, WANTED, EPISODES = "irb120", 0.99, 200
 
 
-def our_seconds(steps: int) -> float:
+def our_run(steps: int, seed: int) -> tuple[float, float]:
+    """The share that came within 5 cm, and the seconds."""
     settings = s2r.Settings(
+        seed=seed,
         steps=steps,
         shadows=False,
         randomization=s2r.Randomization.none(),
@@ -33,16 +36,21 @@ def our_seconds(steps: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         share = s2r.train(robot=ROBOT, out=folder, settings=settings).evaluation.reached_5cm
     seconds = time.perf_counter() - began
-    print(f"Ours: {share:.1%} after {steps:,} steps and {seconds:.0f} s", flush=True)
-    if share < WANTED:
-        raise SystemExit("That is short of 99%. Give more --steps.")
-    return seconds
+    print(f"Ours, seed {seed}: {share:.1%} after {steps:,} steps and {seconds:.0f} s", flush=True)
+    return share, seconds
 
 
 def main(
-    steps: int = 15_000, factor: float = 20.0, peers: tuple[str, ...] = ("PPO", "A2C")
+    steps: int = 20_000,
+    seeds: int = 5,
+    factor: float = 20.0,
+    peers: tuple[str, ...] = ("PPO", "A2C"),
 ) -> None:
-    ours, xml = our_seconds(steps), scene_xml(ROBOT)
+    """Only our first seed compiles, so it gives our time. Their median share must be 99%."""
+    shares, (ours, *_) = zip(*(our_run(steps, seed) for seed in range(seeds)), strict=True)
+    if statistics.median(shares) < WANTED:
+        raise SystemExit("That is short of 99%. Give more --steps.")
+    xml = scene_xml(ROBOT)
     limit = factor * ours
     for name in peers:
         learner, spent, share = new_learner(name, xml), 0.0, 0.0
