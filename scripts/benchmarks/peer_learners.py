@@ -3,6 +3,7 @@
 It has no translator, shadows, randomization or LSTM, all of which would slow it down.
 """
 
+import atexit
 import os
 import time
 from functools import cache, partial
@@ -33,7 +34,8 @@ os.environ.setdefault("LP_NUM_THREADS", "0")
 @cache
 def _loaded(xml: str) -> tuple[mujoco.MjModel, mujoco.Renderer]:
     model = mujoco.MjModel.from_xml_string(xml)
-    return model, mujoco.Renderer(model, SIZE, SIZE)
+    atexit.register((renderer := mujoco.Renderer(model, SIZE, SIZE)).close)
+    return model, renderer
 
 
 class Reach(gymnasium.Env):

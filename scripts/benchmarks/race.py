@@ -17,7 +17,7 @@ from peer_scene import scene_xml
 
 import sim2real_jax as s2r
 
-ROBOT, WANTED, EPISODES = "irb120", 0.99, 200
+ROBOT, WANTED, EPISODES, CHECK_EVERY_S = "irb120", 0.99, 200, 15.0
 
 
 def our_run(steps: int, seed: int) -> tuple[float, float]:
@@ -55,7 +55,7 @@ def main(
     for name in peers:
         learner, spent, share = new_learner(name, xml), 0.0, 0.0
         while share < WANTED and spent < limit:
-            spent += learn_for(learner, ours)[1]
+            spent += learn_for(learner, CHECK_EVERY_S)[1]
             share = share_reached(learner, xml, EPISODES)
             print(
                 f"{name}: {share:.1%} after {learner.num_timesteps:,} steps and {spent:.0f} s, "
