@@ -29,6 +29,7 @@ from sim2real_jax.settings import Settings
 from sim2real_jax.settings_checks import check_range
 from train.a2c import Inheritance
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
+from train.sicgan import translate
 from train.trainer import Recipe, Trainer
 
 DEFAULTS = Settings()
@@ -117,7 +118,7 @@ def _stages(bare: World, world: World, agent: Agent, batch: int, seconds: float)
     yield row
     row, plain = timed("plain frames", World.observe, bare, bare_states)
     yield row
-    yield timed("translator", _called, world.studio.translator, np.float32(plain) / 255)[0]
+    yield timed("translator", translate, world.studio.translator, np.float32(plain) / 255)[0]
     row, frames = timed("training frames", World.observe, world, states)
     yield row
     memory = np.zeros((batch, agent.memory_size), np.float32)
@@ -130,10 +131,6 @@ def _start(world: World, numbers: Array) -> WorldState:
 
 def _step(world: World, states: WorldState, actions: Array) -> Any:
     return jax.vmap(world.step)(states, actions)
-
-
-def _called(network: Callable[[Array], Array], images: Array) -> Array:
-    return network(images)
 
 
 def _decide(agent: Agent, images: Array, memory: Array) -> Any:
