@@ -3,7 +3,7 @@
 import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -125,6 +125,7 @@ class Arm:
     def workspace(self) -> Workspace:
         return Workspace.of(self.model)
 
+    @partial(jax.jit, static_argnums=0)  # So that MJX is traced once, and not at each use.
     def pose(self, joints: Joints) -> Pose:
         model = self.model
         with quiet_mjx():

@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from envs_mjx.arrays import Colour, Flag, Scalar, Vector, length, rotate, rotation
 from envs_mjx.camera import UP, Homography, Pinhole, homography
+from envs_mjx.dice import Dice
 from envs_mjx.props import Prop, draw_large_distractor, draw_small_distractor, draw_target
-from envs_mjx.ranges import Dice, Ranges
+from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Reach, State
 from envs_mjx.scene import Scene
 

@@ -1,13 +1,13 @@
 """The things on the table in one episode: the target, and two that the policy must ignore."""
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Int
 
 from envs_mjx.arrays import Colour, Scalar, length
 from envs_mjx.collision import Box
-from envs_mjx.ranges import Dice, Ranges
+from envs_mjx.dice import Dice, new_key
+from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Reach, State
 
 TRIES = 6
@@ -45,7 +45,7 @@ def draw_target(ranges: Ranges, state: State, table: Colour, dice: Dice) -> Prop
 def draw_small_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice) -> Prop:
     """Like a target, but outside the workspace or unlike every colour that was named."""
     # It stays where it is for as long as the target does, or staying would mark a target.
-    placing = Dice(jax.random.key(state.target.yaw.view(jnp.int32)), 2 * TRIES + 1)
+    placing = Dice(new_key(state.target.yaw.view(jnp.int32)), 2 * TRIES + 1)
     spots, colour = _spots(task, placing), dice.shares(3)
     unlike = ranges.target.only_named & (
         length(ranges.target.colours - colour).min() > OTHER_COLOUR

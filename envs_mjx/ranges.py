@@ -79,25 +79,3 @@ class Ranges(struct.PyTreeNode):
     @property
     def knocks(self) -> Flag:
         return jnp.add(self.limits.knock_degrees, self.limits.knock_distance) > 0
-
-
-class Dice:
-    """Uniform numbers from one key, handed out in turn. A key for each would cost far more."""
-
-    def __init__(self, key: Array, count: int) -> None:
-        self._numbers, self._used = jax.random.uniform(key, (count,)), 0
-
-    def shares(self, *shape: int) -> Array:
-        """From 0 to 1."""
-        first, self._used = self._used, self._used + int(np.prod(shape))
-        return self._numbers[first : self._used].reshape(shape)
-
-    def signed(self, *shape: int) -> Array:
-        return 2 * self.shares(*shape) - 1
-
-    def between(self, ends: tuple[float, float]) -> Scalar:
-        return ends[0] + (ends[1] - ends[0]) * self.shares()
-
-    def strength(self) -> Scalar:
-        """From 0 to 1, for a mishap: a quarter of the time there is none."""
-        return jnp.clip(1.45 * self.shares() - 0.35, 0, 1)

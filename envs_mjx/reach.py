@@ -8,7 +8,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from envs_mjx.arm import Arm, Pose
-from envs_mjx.arrays import Flag, Joints, Scalar, Vector, choose, length
+from envs_mjx.arrays import Flag, Joints, Scalar, Vector, choose, length, stored
 from envs_mjx.collision import Box, box_gap, self_gap, table_gap
 from envs_mjx.drives import drive
 from envs_mjx.settings import TaskSettings
@@ -57,14 +57,14 @@ class Reach(struct.PyTreeNode):
 
     def reset(self, key: Array) -> State:
         settings, arm = self.settings, self.arm
-        draws = jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2))
+        draws = stored(jax.random.uniform(key, (PLACEMENT_TRIES + 2, 2)))
         (yaw, presence), start, spots = draws[0], draws[1], draws[2:]
         present = presence >= settings.absent_share
         spot = self._place(spots[:-1])
         turn = jnp.radians(settings.turn_spread) * (2 * spots[-1, 0] - 1)
         spot = jnp.cos(turn) * spot + jnp.sin(turn) * jnp.array([-spot[1], spot[0]])
         half = settings.target_size / 2
-        target = Box(jnp.append(spot, half), jnp.full(3, half), yaw * jnp.pi / 2)
+        target = Box(jnp.append(spot, half), jnp.full(3, half, float), yaw * jnp.pi / 2)
 
         spread = settings.start_spread * (arm.high - arm.low) / 2
         joints = arm.home + spread * jnp.pad(2 * start - 1, (0, arm.joint_count - 2))

@@ -70,8 +70,10 @@ def _layers(scene: Scene, prop: Prop) -> Layers:
     shaded, _ = _meet(
         [along(ground, axis) for axis in scaled_axes], list(light * scale), radius, straight, top
     )
-    samples = prop.opacity * jnp.stack([hit, hit * lit, shaded & ~hit & scene.shadows])
-    return jnp.einsum("yr,lrx->lyx", down, samples @ across.T)
+    samples = prop.opacity * jnp.stack([hit, hit * lit, shaded & ~hit & scene.shadows], 1)
+    # In this order no product has to be transposed, and whole rows of the result vectorize.
+    tall = (down @ samples.reshape(count, -1)).reshape(-1, count)
+    return (tall @ across.T).reshape(camera.height, 3, camera.width).swapaxes(0, 1)
 
 
 def _grid(outline: Array, pixels: int, count: int) -> tuple[Array, Float[Array, "pixels count"]]:

@@ -43,7 +43,8 @@ class World(struct.PyTreeNode):
         return self.styled(self.task.reset(for_state), for_look)
 
     def styled(self, state: State, key: Array) -> WorldState:
-        return WorldState(state, state.pose, self._look(state, key))
+        look = draw_look(self.studio.ranges, self.studio.scene, self.task, state, key)
+        return WorldState(state, state.pose, look)
 
     def step(self, state: WorldState, action: Joints) -> tuple[WorldState, Outcome]:
         """Give each joint its share, -1 to 1, of its largest step or torque."""
@@ -56,15 +57,9 @@ class World(struct.PyTreeNode):
         """A new episode if this one has ended."""
         return choose(outcome.ended, self.reset(key), state)
 
-    def restyled(self, state: WorldState, key: Array) -> WorldState:
-        return state.replace(look=self._look(state.task, key))
-
     def observe(self, state: WorldState) -> Array:
         """The camera's frame, as RGB bytes. It also takes a whole batch."""
         batch = state.task.steps.shape
         flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(batch) :]), state)
         photos = self.studio.observe(flat.shown, flat.look, flat.task.steps)
         return photos.reshape(*batch, *photos.shape[1:])
-
-    def _look(self, state: State, key: Array) -> Look:
-        return draw_look(self.studio.ranges, self.studio.scene, self.task, state, key)

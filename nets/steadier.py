@@ -36,7 +36,8 @@ class Steadier(nnx.Module):
 
 def _detail(frames: Frames) -> Float[Array, "batch side side"]:
     """Brightness against its surroundings. It is capped, so that no new object can outvote it."""
-    grey, side = jnp.sum(frames.astype(jnp.float32), -1) / 3, frames.shape[1]
+    levels, side = frames.astype(jnp.float32), frames.shape[1]
+    grey = (levels[..., 0] + levels[..., 1] + levels[..., 2]) / 3  # Far faster than a reduction.
     near = np.abs(np.arange(side) - np.arange(side)[:, None]) <= WINDOW // 2
     means = (near / near.sum(0)).astype(np.float32)
     around = ((grey @ means).swapaxes(1, 2) @ means).swapaxes(1, 2)

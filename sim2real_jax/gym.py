@@ -15,6 +15,7 @@ from jaxtyping import Array
 
 from deploy.errors import Sim2RealError
 from envs_mjx.arrays import choose
+from envs_mjx.dice import as_key
 from envs_mjx.world import World, WorldState
 from sim2real_jax.environments import environment
 from sim2real_jax.settings import Settings
@@ -121,7 +122,7 @@ def _compiled(mesh: Mesh) -> tuple[Any, Any]:
 
 
 def _start(world: World, keys: Array) -> WorldState:
-    return jax.vmap(world.reset)(jax.random.wrap_key_data(keys))
+    return jax.vmap(world.reset)(as_key(keys))
 
 
 def _advance(

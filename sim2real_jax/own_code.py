@@ -10,6 +10,7 @@ from flax import nnx
 
 from deploy.errors import Sim2RealError
 from envs_mjx.arm import load_arm
+from envs_mjx.dice import new_key
 from envs_mjx.reach import Reach
 from envs_mjx.tasks import new_task
 from sim2real_jax.presets import preset
@@ -41,7 +42,7 @@ def fingerprints(settings: Settings, mjcf: str) -> dict[str, str]:
 def _traced_reward(task: Reach) -> jax.extend.core.ClosedJaxpr:
     ours = task.replace(settings=replace(task.settings, reward=None))
     action = jax.ShapeDtypeStruct((task.arm.joint_count,), jnp.float32)
-    before = jax.eval_shape(ours.reset, jax.random.key(0))
+    before = jax.eval_shape(ours.reset, new_key(0))
     after, outcome = jax.eval_shape(ours.step, before, action)
     sums = jax.make_jaxpr(task.settings.reward)(before, action, after, outcome)
     if (shapes := [each.shape for each in sums.out_avals]) != [()]:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from deploy.errors import Sim2RealError
+from envs_mjx.dice import new_key
 from envs_mjx.observe import Studio
 from envs_mjx.world import World
 from nets.agent import Agent
@@ -59,7 +60,7 @@ def _blank_agent(run: RunFolder, world: World, settings: Settings, widths: list[
     knowledge = _knowledge(run)
 
     def build() -> Agent:
-        key = jax.random.key(0)
+        key = new_key(0)
         agent = new_agent(world, settings.agent, key, Inheritance(knowledge=knowledge))
         for column in widths:
             given = Inheritance(agent, column=ColumnSettings(**column))

@@ -14,6 +14,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from deploy.errors import Sim2RealError
+from envs_mjx.dice import new_key
 from envs_mjx.settings import Randomization
 from envs_mjx.world import World, WorldState
 from nets.agent import Agent
@@ -91,7 +92,7 @@ def measure_speed(
 
 
 def _new_translator(still: Array) -> Any:
-    rngs = nnx.Rngs(jax.random.key(0, impl="unsafe_rbg"))
+    rngs = nnx.Rngs(new_key(0))
     return new_generator(GeneratorSettings(), still, still, rngs=rngs)
 
 
@@ -126,7 +127,7 @@ def _stages(bare: World, world: World, agent: Agent, batch: int, seconds: float)
 
 
 def _start(world: World, numbers: Array) -> WorldState:
-    return jax.vmap(world.reset)(jax.vmap(jax.random.key)(numbers))
+    return jax.vmap(world.reset)(jax.vmap(new_key)(numbers))
 
 
 def _step(world: World, states: WorldState, actions: Array) -> Any:

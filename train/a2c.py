@@ -3,6 +3,7 @@
 import jax
 import optax
 from flax import nnx, struct
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from envs_mjx.arrays import Scalar
@@ -91,15 +92,16 @@ def improve(
     agent = optax.apply_updates(agent, changes)
     figures = {f"{name}_loss": value for name, value in vars(losses).items()}
     figures["entropy"] = figures.pop("entropy_loss")
-    return Learner(agent, state), figures | {"weight_norm": optax.tree.norm(agent)}
+    return Learner(agent, state), figures | {"weight_norm": optax.tree.norm(ravel_pytree(agent)[0])}
 
 
 def _optimizer(settings: A2CSettings, updates: int) -> optax.GradientTransformation:
     peak = settings.learning_rate
     rate = falling_rate(peak, updates) if settings.schedule == "falling" else peak
-    return optax.chain(
+    steps = optax.chain(
         optax.clip_by_global_norm(settings.gradient_limit),
         optax.adam(rate, b2=SQUARES_DECAY)
         if settings.optimizer == "adam"
         else optax.rmsprop(rate, SQUARES_DECAY, eps_in_sqrt=False),
     )
+    return optax.flatten(steps)  # Else each array of weights has its own kernels to compile.

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from envs_mjx.dice import new_key
 from envs_mjx.look import Look
 from envs_mjx.render import Frame
 from envs_mjx.render_props import paint_props
@@ -87,7 +88,7 @@ def _draws(random: np.random.Generator, size: int) -> np.ndarray:
 
 @jax.jit
 def _with_targets(world: World, plain: Frame, photos: Frame, seeds: Array) -> tuple[Array, Array]:
-    episodes = jax.vmap(world.reset)(jax.vmap(jax.random.key)(seeds))
+    episodes = jax.vmap(world.reset)(jax.vmap(new_key)(seeds))
 
     def paint(plain: Frame, photo: Frame, look: Look) -> tuple[Array, Array]:
         scene, props = look.staged(world.studio.scene), (*look.distractors, look.target)

@@ -6,7 +6,9 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -75,7 +77,24 @@ def spread(
     """
     shared = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
     options = {"xla_backend_optimization_level": 0} if rare else None
-    return jax.jit(shared, donate_argnums=donate, compiler_options=options)
+    placed = jax.tree.map(partial(NamedSharding, mesh), outputs)
+    return jax.jit(shared, out_shardings=placed, donate_argnums=donate, compiler_options=options)
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[Callable[..., Any]]:
+    """Gives `begin(program, *arguments)`, which returns the shapes of a jitted program's results.
+
+    That program compiles in a thread while the next is traced, and is ready after the `with`.
+    """
+    with ThreadPoolExecutor() as pool:
+
+        def begin(program: Any, *arguments: Any) -> Any:
+            lowered = program.lower(*arguments)
+            pool.submit(lowered.compile)  # A failure comes up again when the program is called.
+            return lowered.out_info
+
+        yield begin
 
 
 def place(tree: Tree, mesh: Mesh, how: PartitionSpec) -> Tree:

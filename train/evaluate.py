@@ -16,9 +16,10 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from envs_mjx.arrays import choose
+from envs_mjx.dice import new_key
 from envs_mjx.reach import Reach
 from envs_mjx.world import World, WorldState
-from train.devices import SPLIT, WHOLE, mesh_for, place, spread
+from train.devices import SPLIT, WHOLE, compiling, mesh_for, place, spread
 from train.policy import Actor, AgentActor
 from train.scores import PUBLISHED_DISTANCES, Played, miss
 
@@ -50,11 +51,12 @@ def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> 
     start, advance = _compiled(mesh)
     world = place(world.replace(task=task), mesh, WHOLE)
     act: Any = (place(actor, mesh, WHOLE) if isinstance(actor, AgentActor) else actor).act
-    episodes, moving = start(world, seed, np.arange(first, first + BATCH)), False
-    still = np.zeros((BATCH, task.arm.joint_count), np.float32)
-    actions, memory = place(
-        (still, actor.first_memory(np.asarray(episodes.task.kind))), mesh, SPLIT
-    )
+    still = place(np.zeros((BATCH, task.arm.joint_count), np.float32), mesh, SPLIT)
+    numbers = np.arange(first, first + BATCH)
+    with compiling() as begin:
+        begin(advance, world, begin(start, world, seed, numbers), still, False)
+    episodes, actions, moving = start(world, seed, numbers), still, False
+    memory = place(actor.first_memory(np.asarray(episodes.task.kind)), mesh, SPLIT)
     while True:
         episodes, images, levels, truth = advance(world, episodes, actions, moving)
         *given, arrived = act(images, memory, levels)
@@ -103,7 +105,7 @@ def _compiled(mesh: Mesh) -> tuple[Any, Any]:
 
 def _start(world: World, seed: Array, numbers: Array) -> WorldState:
     # Folded twice, so that no seed gives the episodes that training saw with that seed.
-    key = jax.random.fold_in(jax.random.key(seed), 2**31 - 1)
+    key = jax.random.fold_in(new_key(seed), 2**31 - 1)
     return jax.vmap(lambda number: world.reset(jax.random.fold_in(key, number)))(numbers)
 
 

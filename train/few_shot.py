@@ -14,6 +14,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from envs_mjx.arrays import choose, length, stored
+from envs_mjx.dice import as_key, new_key
 from envs_mjx.observe import Photos, landmarks
 from envs_mjx.reach import Outcome, Reach, State
 from envs_mjx.settings import Randomization
@@ -68,7 +69,7 @@ class FewShot:
 
     def start(self, network: AgentSettings, seed: int, given: Inheritance) -> Learners:
         def new(world: World, given: Inheritance) -> Learners:
-            agent = new_agent(world, network, jax.random.key(seed, impl="unsafe_rbg"), given)
+            agent = new_agent(world, network, new_key(seed), given)
             return Learners(Learner.of(agent, self._a2c), agent)
 
         return self.placed(jax.jit(new)(self._world, self.placed(given)))
@@ -98,7 +99,7 @@ def chances(
 ) -> tuple[Array, Array, Array]:
     """Of each level of each joint, by the agent and by the controller; and the next memory."""
     features, following = agent(agent.steadied(image[None])[0], memory[None])
-    state = _measured(task, task.reset(jax.random.key(0)).replace(present=True), joints, spot)
+    state = _measured(task, task.reset(new_key(0)).replace(present=True), joints, spot)
     taught = spread_over_levels(teacher_action(task, state), task.levels(state))
     guide = (1 - GUIDE_NOISE) * taught + GUIDE_NOISE / taught.shape[-1]
     return jax.nn.softmax(agent.decide(features).logits[0]), guide, following[0]
@@ -134,7 +135,7 @@ def _experience(
 def _on_episode(
     a2c: A2CSettings, updates: int, world: World, learners: Learners, attempt: Attempt
 ) -> Learner:
-    task, steps, key = world.task, attempt.steps, jax.random.key(0)
+    task, steps, key = world.task, attempt.steps, new_key(0)
     blank = task.reset(key).replace(present=jnp.array(True))
     measured = jax.vmap(partial(_measured, task, blank))
     before, after = measured(steps.joints, steps.spots), measured(attempt.after, steps.spots)
@@ -161,7 +162,7 @@ def _on_relabelled(
     task, area = world.task, world.task.arm.workspace
 
     def retargeted(key_data: Array, steps: Recorded) -> WorldState:
-        for_state, for_spot, for_look = jax.random.split(jax.random.wrap_key_data(key_data), 3)
+        for_state, for_spot, for_look = jax.random.split(as_key(key_data), 3)
         fresh, draws = task.reset(for_state), jax.random.uniform(for_spot, (4,))
         under = task.arm.pose(steps.joints[0]).tool[:2]
         near = jnp.where(draws[3] < UNDER_SHARE, under, steps.spots[0])

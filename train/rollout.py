@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, UInt32
 
 from envs_mjx.arrays import choose, stored
+from envs_mjx.dice import as_key, new_key
 from envs_mjx.observe import Photos, landmarks
 from envs_mjx.reach import Outcome, State
 from envs_mjx.world import World, WorldState
@@ -25,15 +26,17 @@ class Playing(struct.PyTreeNode):
     key_data: UInt32[Array, "batch 2"]
 
     @classmethod
-    def start(cls, world: World, agent: Agent, seed: Array | int, numbers: Array) -> "Playing":
-        own = jax.vmap(partial(jax.random.fold_in, jax.random.key(seed)))(numbers)
-        first, later = jax.vmap(jax.random.split, out_axes=1)(own)
-        states = jax.vmap(world.reset)(first)
-        return cls(states, agent.first_memory(states.task.kind), jax.random.key_data(later))
+    def spent(cls, world: World, agent: Agent, seed: Array | int, numbers: Array) -> "Playing":
+        """Blank episodes with no time left. A rollout replaces them, so `reset` compiles once."""
+        keys = jax.vmap(partial(jax.random.fold_in, new_key(seed)))(numbers)
+        states = jax.tree.map(jnp.zeros_like, jax.eval_shape(jax.vmap(world.reset), keys))
+        task = states.task.replace(steps=states.task.steps + world.task.settings.horizon)
+        memory = agent.first_memory(task.kind)
+        return cls(states.replace(task=task), memory, jax.random.key_data(keys))
 
     @property
     def keys(self) -> Array:
-        return jax.random.wrap_key_data(self.key_data)
+        return as_key(self.key_data)
 
 
 class Step(struct.PyTreeNode):
@@ -56,12 +59,7 @@ def rollout(
     # XLA draws these far faster all at once than a step at a time.
     shape = (length, world.joint_count, len(world.task.settings.action_levels))
     noise = jax.vmap(partial(jax.random.gumbel, shape=shape), out_axes=1)(keys[1])
-    fresh = jax.tree.map(
-        lambda leaf: leaf.reshape(length, -1, *leaf.shape[1:]),
-        jax.vmap(world.reset)(keys[3:].reshape(-1)),
-    )
-    if settings.restyle:
-        states = jax.vmap(world.restyled)(states, keys[2])
+    states, fresh = _dealt(world, states, keys[2:], settings.restyle)
 
     def step(now: tuple[WorldState, Memory], drawn: tuple[Array, WorldState]) -> tuple[Any, Step]:
         (states, memory), (noise, replacement) = now, drawn
@@ -77,3 +75,16 @@ def rollout(
 
     (states, memory), steps = jax.lax.scan(step, (states, playing.memory), (noise, fresh))
     return Playing(states, memory, jax.random.key_data(keys[0])), steps
+
+
+def _dealt(
+    world: World, states: WorldState, keys: Array, restyle: bool
+) -> tuple[WorldState, WorldState]:
+    """The episodes to go on with, and for each step new ones. All looks are drawn in one batch."""
+    for_task, for_look = jax.vmap(jax.vmap(jax.random.split, out_axes=1), out_axes=1)(keys)
+    new = jax.vmap(jax.vmap(world.task.reset))(for_task[1:])
+    tasks = jax.tree.map(lambda now, later: jnp.concatenate([now[None], later]), states.task, new)
+    styled = jax.vmap(jax.vmap(world.styled))(tasks, for_look)
+    if restyle:
+        states = states.replace(look=jax.tree.map(lambda leaf: leaf[0], styled.look))
+    return states, jax.tree.map(lambda leaf: leaf[1:], styled)

@@ -11,6 +11,7 @@ import optax
 from flax import nnx, struct
 
 from envs_mjx.arrays import Image, Scalar
+from envs_mjx.dice import new_key
 from envs_mjx.observe import Images
 from nets.discriminator import PatchDiscriminator
 from nets.generator import Generator, new_generator
@@ -95,7 +96,7 @@ class Fit:
         )
 
     def _start(self, plain: Image, real: Image, seed: int, first: Generator | None) -> FitState:
-        settings, rngs = self.settings, nnx.Rngs(jax.random.key(seed, impl="unsafe_rbg"))
+        settings, rngs = self.settings, nnx.Rngs(new_key(seed))
 
         def generator(source: Image, target: Image) -> Generator:
             return first or new_generator(settings.generator, source, target, rngs=rngs)

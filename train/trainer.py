@@ -11,14 +11,14 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar
+from envs_mjx.dice import as_key, new_key
 from envs_mjx.ranges import Ranges
 from envs_mjx.settings import TaskSettings
 from envs_mjx.world import World
-from nets.agent import Agent
 from nets.settings import AgentSettings
 from train import replay
 from train.a2c import Inheritance, Learner, improve, new_agent
-from train.devices import EACH, MEMBERS, SPLIT, WHOLE, place, spread
+from train.devices import EACH, MEMBERS, SPLIT, WHOLE, compiling, place, spread
 from train.experience import Experience, collect
 from train.rollout import Playing
 from train.settings import A2CSettings
@@ -92,8 +92,9 @@ class Trainer:
         numbers = place(numbers, self._mesh, self._split)
         each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), given)
         given = place(each, self._mesh, self._whole)
+        self._compile(given, numbers)
         learner, playing = self._run[_start](*self._given, given, numbers)
-        like, _, _ = self._run[_explore](*self._given, learner, playing)
+        like, playing, _ = self._run[_explore](*self._given, learner, playing)
         return Training(learner, playing, self._run[_blank](*self._given, like))
 
     def placed(self, training: Training) -> Training:
@@ -111,6 +112,17 @@ class Trainer:
                 *given, learner, store, playing.key_data, done, self._ones * turn
             )
         return Training(learner, playing, store), rates | figures
+
+    def _compile(self, given: Inheritance | None, numbers: Array) -> None:
+        with compiling() as begin:
+
+            def shapes(function: Callable[..., Any], *like: Any) -> Any:
+                return begin(self._run[function], *self._given, *like)
+
+            learner, playing = shapes(_start, given, numbers)
+            latest, _, _ = shapes(_explore, learner, playing)
+            store = shapes(_keep, shapes(_blank, latest), latest, self._ones)
+            shapes(_improve, learner, store, playing.key_data, self._ones, self._ones)
 
 
 @cache
@@ -134,14 +146,8 @@ def _start(
     world: World, recipe: Recipe, given: Inheritance | None, numbers: Array
 ) -> tuple[Learner, Playing]:
     world = recipe.applied_to(world)
-
-    # This generator compiles far sooner than the usual one, but under `vmap` ignores its seeds.
-    @jax.custom_batching.sequential_vmap
-    def new(world: World, seed: Array, given: Inheritance | None) -> Agent:
-        return new_agent(world, recipe.network, jax.random.key(seed, impl="unsafe_rbg"), given)
-
-    agent = new(world, recipe.seed, given)
-    return Learner.of(agent, recipe.a2c), Playing.start(world, agent, recipe.seed, numbers)
+    agent = new_agent(world, recipe.network, new_key(recipe.seed), given)
+    return Learner.of(agent, recipe.a2c), Playing.spent(world, agent, recipe.seed, numbers)
 
 
 def _explore(world: World, recipe: Recipe, learner: Learner, playing: Playing) -> tuple:
@@ -165,7 +171,7 @@ def _improve(
     done: Array,
     turn: Array,
 ) -> tuple[Learner, Figures]:
-    a2c, keys = recipe.a2c, jax.random.wrap_key_data(key_data)
+    a2c, keys = recipe.a2c, as_key(key_data)
     slots = replay.choose_slots(keys, turn, done, recipe.slots, a2c.newest_share)
     seen, updates = replay.take(store, slots).swapped(), recipe.rollouts * a2c.updates_a_rollout
     return improve(a2c, learner, updates, seen, slots == done % recipe.slots)

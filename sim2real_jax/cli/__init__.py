@@ -1,5 +1,6 @@
 """The command line: one function a verb, whose signature gives its flags."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from sim2real_jax.cli.base_settings import with_base_settings
 from sim2real_jax.resources import shortages_named
 
 INTERRUPTED, MOST_CACHE_BYTES = 130, 2 * 10**9
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # At Python's 700, collecting takes a sixth of JAX's tracing.
 VERBS = (*training.VERBS, *sweeping.VERBS, *judging.VERBS, *hardware.VERBS, *checking.VERBS)
 
 
@@ -22,6 +24,7 @@ def run_command(arguments: list[str] | None = None) -> None:
     try:
         arguments = sys.argv[1:] if arguments is None else arguments
         _keep_compiled_programs()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         with shortages_named("the output"):
             tyro.extras.subcommand_cli_from_dict(
                 {verb.__name__: _offered(verb, arguments) for verb in VERBS},

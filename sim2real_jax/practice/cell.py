@@ -20,6 +20,7 @@ from envs_mjx.arm import load_arm
 from envs_mjx.arrays import Image
 from envs_mjx.camera import Pinhole, orbit_camera
 from envs_mjx.colours import rgb
+from envs_mjx.dice import new_key
 from envs_mjx.props import Prop
 from envs_mjx.reach import Reach
 from envs_mjx.render import render
@@ -104,7 +105,7 @@ class PracticeCell(Robot, Camera):
 
     def start_episode(self, *, target_shown: bool = True) -> None:
         """Put the target somewhere new, and the arm near home."""
-        state = self._reset(jax.random.key(self._random.integers(2**31)))
+        state = self._reset(new_key(self._random.integers(2**31)))
         self.target = Prop.cube(state.target, self._colour, float(target_shown))
         self.goal = np.asarray(state.goal)
         self.move_to(np.asarray(state.pose.joints), 0)

@@ -1,0 +1,38 @@
+"""Random keys, and uniform numbers from them."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from envs_mjx.arrays import Scalar, stored
+
+# Each draw from JAX's usual generator takes a CPU over a second to compile, and this one's a tenth.
+GENERATOR = "philox4x32"
+
+new_key = partial(jax.random.key, impl=GENERATOR)
+as_key = partial(jax.random.wrap_key_data, impl=GENERATOR)  # From two 32-bit words.
+
+
+class Dice:
+    """Uniform numbers from one key, handed out in turn. A key for each would cost far more."""
+
+    def __init__(self, key: Array, count: int) -> None:
+        self._numbers, self._used = stored(jax.random.uniform(key, (count,))), 0
+
+    def shares(self, *shape: int) -> Array:
+        """From 0 to 1."""
+        first, self._used = self._used, self._used + int(np.prod(shape))
+        return self._numbers[first : self._used].reshape(shape)
+
+    def signed(self, *shape: int) -> Array:
+        return 2 * self.shares(*shape) - 1
+
+    def between(self, ends: tuple[float, float]) -> Scalar:
+        return ends[0] + (ends[1] - ends[0]) * self.shares()
+
+    def strength(self) -> Scalar:
+        """From 0 to 1, for a mishap: a quarter of the time there is none."""
+        return jnp.clip(1.45 * self.shares() - 0.35, 0, 1)
