@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -80,11 +81,17 @@ def translate(
     )
     names = [f"{file.stem if stems[file.stem.lower()] == 1 else file.name}.png" for file in files]
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out) as draft, stage("Translating", len(files)) as advance:
+    with (
+        tempfile.TemporaryDirectory(dir=out) as draft,
+        ThreadPoolExecutor(4) as pool,
+        stage("Translating", len(files)) as advance,
+    ):
         for first in range(0, len(files), translator.chunk):
             chunk = slice(first, first + translator.chunk)
-            given = [policy_image(read_photo(file), translator.size) for file in files[chunk]]
-            for name, image in zip(names[chunk], translator(np.array(given) / 255), strict=True):
-                write_photo(Path(draft, name), zoomed(image, 1))
+            given = list(
+                pool.map(lambda file: policy_image(read_photo(file), translator.size), files[chunk])
+            )
+            results = [zoomed(image, 1) for image in translator(np.array(given) / 255)]
+            list(pool.map(write_photo, [Path(draft, name) for name in names[chunk]], results))
             advance(first + len(given), "")
         return [Path(draft, name).replace(out / name) for name in names]

@@ -3,10 +3,9 @@
 The actor is called from Python, so that it may be an ONNX model and share the world's programs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -44,47 +43,61 @@ class Moment(NamedTuple):
     arrived: Array
 
 
-def moments(world: World, actor: Actor, seed: int, first: int, target: bool) -> Iterator[Moment]:
-    """A batch of episodes, numbered from `first`, that never end."""
+def moments(
+    world: World, actor: Actor, seed: int, first: int, target: bool
+) -> Generator[Moment, np.ndarray | None, None]:
+    """A batch of episodes, numbered from `first`, that never end by themselves.
+
+    `send` a flag for each lane: those that are set go on to the episode `BATCH` later.
+    """
     task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
     mesh = mesh_for(BATCH)
     start, advance = _compiled(mesh)
     world = place(world.replace(task=task), mesh, WHOLE)
     act: Any = (place(actor, mesh, WHOLE) if isinstance(actor, AgentActor) else actor).act
-    still = place(np.zeros((BATCH, task.arm.joint_count), np.float32), mesh, SPLIT)
-    numbers = np.arange(first, first + BATCH)
+    actions = place(np.zeros((BATCH, task.arm.joint_count), np.float32), mesh, SPLIT)
+    numbers, anew = np.arange(first, first + BATCH), np.ones(BATCH, bool)
     with compiling() as begin:
-        begin(advance, world, begin(start, world, seed, numbers), still, False)
-    episodes, actions, moving = start(world, seed, numbers), still, False
-    memory = place(actor.first_memory(np.asarray(episodes.task.kind)), mesh, SPLIT)
+        like = begin(start, world, seed, numbers)
+        begin(advance, world, like, actions, anew, like)
+    dealt, episodes = numbers, (spare := start(world, seed, numbers))
+    memory: Any = np.float32(0)
     while True:
-        episodes, images, levels, truth = advance(world, episodes, actions, moving)
+        if (anew & (dealt != numbers)).any():  # The other lanes get their next one, ahead of need.
+            spare = start(world, seed, dealt := numbers + BATCH * ~anew)
+        if anew.any():
+            blank = actor.first_memory(np.asarray(spare.task.kind))
+            memory = place(np.where(anew[:, None], blank, memory), mesh, SPLIT)
+        episodes, images, levels, truth = advance(world, episodes, actions, anew, spare)
         *given, arrived = act(images, memory, levels)
-        yield Moment(images, levels, truth, memory, arrived)
-        (actions, memory), moving = place(given, mesh, SPLIT), True
+        over = yield Moment(images, levels, truth, memory, arrived)
+        anew = np.zeros(BATCH, bool) if over is None else over
+        (actions, memory), numbers = place(given, mesh, SPLIT), numbers + BATCH * anew
 
 
 def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool = True) -> Played:
     """Each episode goes on until the actor says it has arrived, or if it cannot, gets there."""
     length = int(world.task.settings.horizon) + 1
     nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
-    batches = []
-    for first in range(0, episodes, BATCH):
-        steps, ended = [], np.zeros(BATCH, bool)
-        for now in islice(moments(world, actor, seed, first, target), length):
-            (goals, *truth), arrived = jax.device_get((now.truth, now.arrived))
-            tools, angles, *_ = truth
-            ended = (
-                ended | arrived | (miss(np.linalg.norm(tools - goals, axis=-1), angles) <= nearest)
-            )
-            steps.append((*truth, arrived, ended))
-            if ended.all():
-                break
-        steps += steps[-1:] * (length - len(steps))  # Past every end, so never counted.
-        batches.append((goals, *(np.stack(part, 1) for part in zip(*steps, strict=True))))
+    seen, over, history = moments(world, actor, seed, 0, target), None, []
+    numbers, ages = np.arange(BATCH), np.zeros(BATCH, int)
+    began, lasts = np.zeros((2, episodes), int)  # Where each episode is in the history.
+    while (numbers < episodes).any():
+        now = seen.send(over)
+        truth, arrived = jax.device_get((now.truth, now.arrived))
+        distances = np.linalg.norm(truth.tools - truth.goals, axis=-1)
+        ended = arrived | (miss(distances, truth.angles) <= nearest)
+        over = (ended | (ages == length - 1)) & (numbers < episodes)
+        began[numbers[over]], lasts[numbers[over]] = len(history) - ages[over], len(history)
+        history.append((*truth, arrived, ended))
+        numbers, ages = numbers + BATCH * over, np.where(over, 0, ages + 1)
+    # An episode's last step is repeated to fill its row, and is never counted again.
+    times = np.minimum(began[:, None] + np.arange(length), lasts[:, None])
     goals, paths, angles, joints, refused, arrived, stopped = (
-        np.concatenate(parts)[:episodes] for parts in zip(*batches, strict=True)
+        np.stack(part)[times, np.arange(episodes)[:, None] % BATCH]
+        for part in zip(*history, strict=True)
     )
+    goals = goals[:, 0]
     distances, refused = np.linalg.norm(paths - goals[:, None], axis=-1), refused[:, 1:]
     rewards = {
         within: np.asarray(
@@ -99,7 +112,7 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
 def _compiled(mesh: Mesh) -> tuple[Any, Any]:
     return (
         spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT, rare=True),
-        spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, WHOLE), SPLIT),
+        spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, SPLIT, SPLIT), SPLIT),
     )
 
 
@@ -110,10 +123,10 @@ def _start(world: World, seed: Array, numbers: Array) -> WorldState:
 
 
 def _advance(
-    world: World, episodes: WorldState, actions: Array, moving: Array
+    world: World, episodes: WorldState, actions: Array, anew: Array, spare: WorldState
 ) -> tuple[WorldState, Array, Array, Truth]:
     after, outcome = jax.vmap(world.step)(episodes, actions)
-    episodes = choose(jnp.asarray(moving), after, episodes)
+    episodes = choose(anew, spare, after)
     states = episodes.task
     pose, angles = states.pose, world.task.angle(states)
     truth = Truth(states.goal, pose.tool, angles, pose.joints, outcome.refused)
