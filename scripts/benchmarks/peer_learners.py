@@ -15,6 +15,7 @@ import torch
 from peer_scene import HALF_CUBE, SIZE
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
@@ -107,7 +108,9 @@ def new_learner(name: str, xml: str, environments: int = 32, apart: bool = False
         "net_arch": [128],
         "activation_fn": torch.nn.ReLU,
     }
-    return LEARNERS[name]("CnnPolicy", many, policy_kwargs=network, seed=0)
+    learner = LEARNERS[name]("CnnPolicy", many, policy_kwargs=network, seed=0)
+    learner.set_logger(Logger(None, []))  # Else each call of `learn` leaves a folder behind.
+    return learner
 
 
 def learn_for(learner: BaseAlgorithm, seconds: float) -> tuple[int, float]:

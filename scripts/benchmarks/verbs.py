@@ -21,6 +21,7 @@ import sim2real_jax as s2r
 
 ARM = str(Path(__file__).parents[1] / "examples" / "seven_joints.urdf")
 FEW_PHOTOS, MANY_PHOTOS, STEPS, EPISODES = 100, 2000, 1280, 40
+SCRATCH = tempfile.TemporaryDirectory()
 
 
 def seconds(call: Callable[[], object]) -> str:
@@ -29,18 +30,22 @@ def seconds(call: Callable[[], object]) -> str:
     return f"{time.perf_counter() - began:.0f}"
 
 
+def new() -> Path:
+    return Path(tempfile.mkdtemp(dir=SCRATCH.name), "out")
+
+
 def report(name: str, command: list[object] | None, call: Callable[[], object]) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-        whole = [sys.executable, "-m", "sim2real_jax", *map(str, command or ())]
-        run = partial(subprocess.run, whole, env=variables, capture_output=True, check=True)
-        cold = seconds(run) if command else ""
-        jax.config.update("jax_compilation_cache_dir", cache)
-        compilation_cache.reset_cache()
-        print(f"| {name} | {cold} | {seconds(call)} |", flush=True)
+    cache = str(new())
+    variables = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+    whole = [sys.executable, "-m", "sim2real_jax", *map(str, command or ())]
+    run = partial(subprocess.run, whole, env=variables, capture_output=True, check=True)
+    cold = seconds(run) if command else ""
+    jax.config.update("jax_compilation_cache_dir", cache)
+    compilation_cache.reset_cache()
+    print(f"| {name} | {cold} | {seconds(call)} |", flush=True)
 
 
-def time_verbs(robot: str, size: int, few: Path, many: Path, new: Callable[[], Path]) -> None:
+def time_verbs(robot: str, size: int, few: Path, many: Path) -> None:
     flags = ["--robot", robot, "--image-size", size, "--steps", STEPS]
     flags += ["--evaluation-episodes", EPISODES]
     settings = s2r.Settings(image_size=size, steps=STEPS, evaluation_episodes=EPISODES)
@@ -69,25 +74,20 @@ def time_verbs(robot: str, size: int, few: Path, many: Path, new: Callable[[], P
         report(f"{size} | finetune, {steps} steps", None, partial(call, out=new()))
 
 
-def main(robot: str = ARM, sizes: tuple[int, ...] = (64, 128)) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-
-        def new() -> Path:
-            return Path(tempfile.mkdtemp(dir=folder), "out")
-
-        cell = s2r.PracticeCell(robot)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        few, many = (
-            cell.photograph(Path(folder, f"{count} photos"), count)
-            for count in (FEW_PHOTOS, MANY_PHOTOS)
-        )
-        print("| Pixels | Verb | Command, s | Python, s |")
-        for capture in (few, many):
-            command = ["inspect", capture, "--robot", robot, "--out", f"{capture}.png"]
-            call = partial(s2r.inspect, capture, robot=robot, out=f"{capture}.jpg")
-            report(f"| inspect, {capture.name}", command, call)
-        for size in sizes:
-            time_verbs(robot, size, few, many, new)
+def main(robot: str = ARM, sizes: tuple[int, ...] = (64, 128), inspect: bool = True) -> None:
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)  # As the command does.
+    cell = s2r.PracticeCell(robot)
+    few, many = (
+        cell.photograph(Path(SCRATCH.name, f"{count} photos"), count)
+        for count in (FEW_PHOTOS, MANY_PHOTOS)
+    )
+    print("| Pixels | Verb | Command, s | Python, s |")
+    for capture in (few, many) if inspect else ():
+        command = ["inspect", capture, "--robot", robot, "--out", f"{capture}.png"]
+        call = partial(s2r.inspect, capture, robot=robot, out=f"{capture}.jpg")
+        report(f"| inspect, {capture.name}", command, call)
+    for size in sizes:
+        time_verbs(robot, size, few, many)
 
 
 if __name__ == "__main__":

@@ -150,3 +150,8 @@ def test_the_published_rewards_and_action_sets(arm):
     for name, within, near in (("m6", 0.075, 1 / 10), ("m7", 0.065, 1 / 4), ("m2", 0, 1)):
         largest = Reach(arm, MDPS[name]).levels(states)[..., 0, -1]
         np.testing.assert_allclose(largest, np.where(distances < within, near, 1))
+
+
+def test_a_new_episode_has_no_weak_types_which_would_compile_its_readers_twice(arm):
+    state = jax.eval_shape(Reach.reset, Reach(arm), KEYS[0])
+    assert not any(leaf.weak_type for leaf in jax.tree.leaves(state))

@@ -1,0 +1,44 @@
+import jax
+import numpy as np
+
+from sim2real_jax.run_agent import load_actor
+from sim2real_jax.run_folder import RunFolder
+from train.evaluate import BATCH, moments, play
+
+SHARE = 0.2
+
+
+class Counter:
+    """Turns joint 1, and claims arrival after a number of steps read off its first frame."""
+
+    tells_arrival = True
+
+    def first_memory(self, kind):
+        return np.zeros((len(kind), 2), np.float32)
+
+    @staticmethod
+    def patience(images):
+        return np.asarray(images).sum((1, 2, 3), int) % 70
+
+    def act(self, images, memory, levels):
+        done, patience = np.asarray(memory).T
+        patience = np.where(done == 0, self.patience(images), patience)
+        actions = np.tile(SHARE * np.eye(1, 6, dtype=np.float32), (len(done), 1))
+        return actions, np.float32([done + 1, patience]).T, done >= patience
+
+
+def test_episodes_that_follow_one_another_in_a_lane_are_as_they_would_be_alone(tiny_run):
+    world, _ = load_actor(RunFolder.open(tiny_run))
+    episodes, horizon = 3 * BATCH + 7, world.task.settings.horizon
+    played = play(world, Counter(), episodes, seed=3)
+    alone = [next(moments(world, Counter(), 3, first, True)) for first in range(0, episodes, BATCH)]
+    first = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *alone)
+
+    steps = np.minimum(Counter.patience(first.images), horizon)
+    assert steps.min() < 3 and steps.max() == horizon
+    np.testing.assert_array_equal(played.moved.sum(1), steps)
+    np.testing.assert_array_equal(played.goals, first.truth.goals)
+    np.testing.assert_array_equal(played.joints[:, 0], first.truth.joints)
+    made = (played.moved & ~played.refused).sum(1)
+    turned = played.joints[:, -1, 0] - played.joints[:, 0, 0]
+    np.testing.assert_allclose(turned, made * SHARE * world.task.arm.largest_step[0], atol=0.02)
