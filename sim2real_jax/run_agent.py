@@ -57,11 +57,12 @@ def _knowledge(run: RunFolder) -> Any:
 
 def _blank_agent(run: RunFolder, world: World, settings: Settings, widths: list[dict]) -> Agent:
     """Shapes with no values."""
-    knowledge = _knowledge(run)
+    knowledge, side = _knowledge(run), world.image_size
+    views: Any = np.zeros((1, side, side, 3), np.float32) if settings.agent.steady else None
 
     def build() -> Agent:
         key = new_key(0)
-        agent = new_agent(world, settings.agent, key, Inheritance(knowledge=knowledge))
+        agent = new_agent(world, settings.agent, key, Inheritance(None, knowledge, None, views))
         for column in widths:
             given = Inheritance(agent, column=ColumnSettings(**column))
             agent = new_agent(world, settings.agent, key, given)

@@ -45,7 +45,9 @@ def new_agent(
 ) -> Agent:
     given, rngs = given or Inheritance(), nnx.Rngs(key)
     if given.teacher is None:
-        views = world.studio.still_views() if settings.steady else None
+        views = given.still_views
+        if views is None and settings.steady:
+            views = world.studio.still_views()
         return Agent(settings, sizes_of(world), views, given.knowledge, rngs=rngs)
     agent = nnx.clone(given.teacher)
     if given.column is not None:
