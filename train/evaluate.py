@@ -79,7 +79,8 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
     """Each episode goes on until the actor says it has arrived, or if it cannot, gets there."""
     length = int(world.task.settings.horizon) + 1
     nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
-    seen, over, history = moments(world, actor, seed, 0, target), None, []
+    seen, over = moments(world, actor, seed, 0, target), None
+    history: list[tuple] = []
     numbers, ages = np.arange(BATCH), np.zeros(BATCH, int)
     began, lasts = np.zeros((2, episodes), int)  # Where each episode is in the history.
     while (numbers < episodes).any():

@@ -3,13 +3,21 @@
 MUJOCO_GL=osmesa uv run --group peers python scripts/benchmarks/peers.py
 """
 
+from dataclasses import replace
+
 import tyro
 from peer_renderers import frames_a_second, opengl, warp
-from peer_scene import FACETS, scene_xml
+from peer_scene import FACETS, STILL_SCENE, scene_xml
 
 import sim2real_jax as s2r
 
 ARRANGEMENTS = ((32, False), (128, False), (8, True))  # Environments, and a process for each.
+# The peer's scene, convolutions and one gradient pass. The translator and the LSTM stay.
+ALIKE = replace(
+    STILL_SCENE,
+    agent=s2r.AgentSettings(steady=False, finder_width=0),
+    a2c=s2r.A2CSettings(updates_a_rollout=1),
+)
 
 
 def stable_baselines_rate(xml: str, seconds: float) -> float:
@@ -26,19 +34,33 @@ def stable_baselines_rate(xml: str, seconds: float) -> float:
     return max(rates)
 
 
+def our_rates(robot: str, seconds: float) -> dict[str, float]:
+    usual, alike = (
+        {
+            row.stage: row.per_second
+            for row in s2r.measure_speed(robot, seconds=seconds, settings=each)
+        }
+        for each in (s2r.Settings(), ALIKE)
+    )
+    return {
+        "plain frames": usual["plain frames"],
+        "training like the peer's": alike["training"],
+        "default training": usual["training"],
+    }
+
+
 def main(robot: str = "irb120", seconds: float = 5.0) -> None:
-    ours = {row.stage: row.per_second for row in s2r.measure_speed(robot, seconds=seconds)}
-    frames, steps, xml = ours["plain frames"], ours["training"], scene_xml(robot)
-    print(f"Ours: {frames:,.0f} plain frames and {steps:,.0f} training steps a second")
+    ours, xml = our_rates(robot, seconds), scene_xml(robot)
+    print("Ours, a second:", "; ".join(f"{name} {rate:,.0f}" for name, rate in ours.items()))
     renderers = {f"OpenGL, {name}": (opengl, scene_xml(robot, name)) for name in FACETS}
-    for name, peer in (renderers | {"MuJoCo Warp": (warp, xml)}).items():
-        rate = frames_a_second(*peer, seconds)
-        print(
-            f"{name}: {rate:,.0f} frames a second. Our frames: {frames / rate:.2f} times. "
-            f"Our training: {steps / rate:.2f} times."
-        )
-    rate = stable_baselines_rate(xml, seconds)
-    print(f"Stable-Baselines3 A2C: {rate:,.0f} steps a second. Ours: {steps / rate:.2f} times.")
+    peers = {
+        name: frames_a_second(*peer, seconds)
+        for name, peer in (renderers | {"MuJoCo Warp": (warp, xml)}).items()
+    }
+    peers["Stable-Baselines3 A2C"] = stable_baselines_rate(xml, seconds)
+    for name, rate in peers.items():
+        times = "; ".join(f"{own / rate:.2f}" for own in ours.values())
+        print(f"{name}: {rate:,.0f} a second. Ours are so many times that: {times}.")
 
 
 if __name__ == "__main__":

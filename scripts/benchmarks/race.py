@@ -10,25 +10,28 @@ time in which the other peer got there.
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 
 import tyro
 from peer_learners import learn_for, new_learner, share_reached
-from peer_scene import scene_xml
+from peer_scene import STILL_SCENE, scene_xml
 
 import sim2real_jax as s2r
 
-ROBOT, WANTED, EPISODES, CHECK_EVERY_S = "irb120", 0.99, 200, 15.0
+ROBOT, WANTED, EPISODES, CHECK_EVERY_S = "irb120", 0.99, 200, 10.0
+# As the peers do, ours has the settings that suit this scene.
+QUICKEST = s2r.A2CSettings(
+    environments=32, rollout_steps=1, updates_a_rollout=1, learning_rate=4e-3
+)
 
 
 def our_run(steps: int, seed: int) -> tuple[float, float]:
     """The share that came within 5 cm, and the seconds."""
-    settings = s2r.Settings(
+    settings = replace(
+        STILL_SCENE,
         seed=seed,
         steps=steps,
-        shadows=False,
-        randomization=s2r.Randomization.none(),
-        task=s2r.TaskSettings(absent_share=0.0),
-        agent=s2r.AgentSettings(steady=False),
+        a2c=QUICKEST,
         evaluation_episodes=EPISODES,
         export=False,
     )
@@ -41,7 +44,7 @@ def our_run(steps: int, seed: int) -> tuple[float, float]:
 
 
 def main(
-    steps: int = 20_000,
+    steps: int = 14_000,
     seeds: int = 5,
     factor: float = 20.0,
     peers: tuple[str, ...] = ("PPO", "A2C"),
