@@ -1,6 +1,4 @@
-"""Random keys, and uniform numbers from them."""
-
-from functools import partial
+"""Uniform numbers for one episode."""
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +6,6 @@ import numpy as np
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar, stored
-
-# Each draw from JAX's usual generator takes a CPU over a second to compile, and this one's a tenth.
-GENERATOR = "philox4x32"
-
-new_key = partial(jax.random.key, impl=GENERATOR)
-as_key = partial(jax.random.wrap_key_data, impl=GENERATOR)  # From two 32-bit words.
 
 
 class Dice:

@@ -6,7 +6,8 @@ from jaxtyping import Array, Int
 
 from envs_mjx.arrays import Colour, Scalar, length
 from envs_mjx.collision import Box
-from envs_mjx.dice import Dice, new_key
+from envs_mjx.dice import Dice
+from envs_mjx.keys import new_key
 from envs_mjx.ranges import Ranges
 from envs_mjx.reach import Reach, State
 

@@ -15,7 +15,7 @@ from jaxtyping import Array
 
 from deploy.errors import Sim2RealError
 from envs_mjx.arrays import choose
-from envs_mjx.dice import as_key
+from envs_mjx.keys import as_key
 from envs_mjx.world import World, WorldState
 from sim2real_jax.environments import environment
 from sim2real_jax.settings import Settings

@@ -10,7 +10,7 @@ from flax import nnx
 
 from deploy.errors import Sim2RealError
 from envs_mjx.arm import load_arm
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.reach import Reach
 from envs_mjx.tasks import new_task
 from sim2real_jax.presets import preset

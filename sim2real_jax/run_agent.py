@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from deploy.errors import Sim2RealError
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.observe import Studio
 from envs_mjx.world import World
 from nets.agent import Agent

@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from deploy.errors import Sim2RealError
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.settings import Randomization
 from envs_mjx.world import World, WorldState
 from nets.agent import Agent

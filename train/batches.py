@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.look import Look
 from envs_mjx.render import Frame
 from envs_mjx.render_props import paint_props

@@ -15,7 +15,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from envs_mjx.arrays import choose
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.reach import Reach
 from envs_mjx.world import World, WorldState
 from train.devices import SPLIT, WHOLE, compiling, mesh_for, place, spread

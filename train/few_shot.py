@@ -14,7 +14,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from envs_mjx.arrays import choose, length, stored
-from envs_mjx.dice import as_key, new_key
+from envs_mjx.keys import as_key, new_key
 from envs_mjx.observe import Photos, landmarks
 from envs_mjx.reach import Outcome, Reach, State
 from envs_mjx.settings import Randomization

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, UInt32
 
 from envs_mjx.arrays import choose, stored
-from envs_mjx.dice import as_key, new_key
+from envs_mjx.keys import as_key, new_key
 from envs_mjx.observe import Photos, landmarks
 from envs_mjx.reach import Outcome, State
 from envs_mjx.world import World, WorldState

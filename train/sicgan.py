@@ -11,7 +11,7 @@ import optax
 from flax import nnx, struct
 
 from envs_mjx.arrays import Image, Scalar
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.observe import Images
 from nets.discriminator import PatchDiscriminator
 from nets.generator import Generator, new_generator

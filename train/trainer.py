@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from envs_mjx.arrays import Scalar
-from envs_mjx.dice import as_key, new_key
+from envs_mjx.keys import as_key, new_key
 from envs_mjx.ranges import Ranges
 from envs_mjx.settings import TaskSettings
 from envs_mjx.world import World

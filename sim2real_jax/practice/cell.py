@@ -20,7 +20,7 @@ from envs_mjx.arm import load_arm
 from envs_mjx.arrays import Image
 from envs_mjx.camera import Pinhole, orbit_camera
 from envs_mjx.colours import rgb
-from envs_mjx.dice import new_key
+from envs_mjx.keys import new_key
 from envs_mjx.props import Prop
 from envs_mjx.reach import Reach
 from envs_mjx.render import render
