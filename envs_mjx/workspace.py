@@ -29,8 +29,12 @@ class Workspace:
     def spots(self) -> np.ndarray:
         """An even grid of (x, y) over it."""
         grid = np.stack(np.meshgrid(*np.linspace(self.low, self.high, 21).T), -1).reshape(-1, 2)
-        radii = np.linalg.norm(grid, axis=-1)
-        return grid[(radii >= self.inner_radius) & (radii <= self.outer_radius)]
+        return grid[self.holds(grid)]
+
+    def holds(self, spots: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        radii = np.linalg.norm(spots, axis=-1)
+        in_ring = (radii >= self.inner_radius - slack) & (radii <= self.outer_radius + slack)
+        return in_ring & np.all((spots >= self.low - slack) & (spots <= self.high + slack), -1)
 
     @property
     def middle(self) -> np.ndarray:

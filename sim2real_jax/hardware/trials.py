@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deploy.arm_model import ArmModel
 from deploy.camera_guard import GuardedCamera
 from deploy.control import run_episode
 from deploy.errors import Sim2RealError
@@ -17,6 +18,7 @@ from deploy.routes import travel
 from deploy.safety import ask
 from deploy.safety_settings import Safety
 from deploy.tables import append_row, read_table
+from envs_mjx.workspace import Workspace
 from sim2real_jax.hardware.reaching import replay
 from sim2real_jax.hardware.virtual_targets import painter, random_start
 from sim2real_jax.progress import say
@@ -46,7 +48,14 @@ def save_targets(policy: Path | str, camera: Camera, out: Path | str) -> np.ndar
         if all(np.linalg.norm(spot - known) > SAME_SPOT for known in spots):
             append_row(out, dict(zip("xy", spot, strict=True)))
             spots.append(spot)
+    _name_strays(np.array(spots), info.mjcf)
     return np.array(spots)
+
+
+def _name_strays(spots: np.ndarray, mjcf: str) -> None:
+    inside = Workspace.of(ArmModel(mjcf).mujoco).holds(spots, SAME_SPOT)
+    if strays := [f"({x:.2f}, {y:.2f})" for x, y in spots[~inside]]:
+        say(f"Outside the policy's workspace, so it may ignore a target at: {', '.join(strays)}.")
 
 
 def read_targets(file: Path) -> np.ndarray:
@@ -74,6 +83,7 @@ def run_trials(
     if trials < 1:
         raise Sim2RealError(f"--trials is {trials}. Give 1 or more.")
     refuse_if_used(out)
+    _name_strays(spots, info.mjcf)
     done: list[Trial] = []
     logs: dict[str, Path] = {}
     with open_rig(info, arm, camera, safety, calibrated=not real_object) as (safe, eye):

@@ -51,20 +51,22 @@ def test_dimmer_light_is_not_taken_for_a_moved_camera(demo, cell, tmp_path):
     assert dry_run(demo, cell, lambda frame: np.uint8(frame * 0.6), tmp_path).ending == "dry run"
 
 
-def test_targets_are_saved_where_the_markers_lie_and_only_once(demo, tmp_path):
+def test_targets_are_saved_where_the_markers_lie_and_only_once(demo, tmp_path, capsys):
     cell = s2r.PracticeCell("irb120", zoom=4)
     for _ in range(2):
         spots = s2r.save_targets(demo.policy, cell, tmp_path / "targets.csv")
     np.testing.assert_allclose(spots, [(marker.x, marker.y) for marker in cell.markers], atol=0.005)
+    assert "may ignore a target at: (0.20, -0.45), (0.20, 0.45)" in capsys.readouterr().err
 
 
-def test_trials_reach_virtual_targets_and_are_plotted(demo, cell, tmp_path):
+def test_trials_reach_virtual_targets_and_are_plotted(demo, cell, tmp_path, capsys):
     (tmp_path / "targets.csv").write_text("x,y\n0.35,-0.2\n0.3,0.2\n")
     out = tmp_path / "trials"
     scores = s2r.run_trials(
         demo.policy, cell, cell, targets=tmp_path / "targets.csv", out=out, safety=YES
     )
     assert scores.episodes == 10 and scores.stopped_10cm >= 0.9
+    assert "Outside" not in capsys.readouterr().err
     finals = [row.number("final_m") for row in read_table(out / "trials.csv", ["final_m"])]
     assert 100 * np.median(finals) == pytest.approx(scores.median_error_cm, abs=0.02)
     assert all(
