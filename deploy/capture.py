@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from deploy.errors import Sim2RealError, reading
-from deploy.optics import Intrinsics
+from deploy.optics import Calibration, Intrinsics, Size
 from deploy.photos import PHOTO_TYPES, as_saved, photos_in, read_photo, write_photo
 from deploy.tables import Row, append_row, read_table
 
 FEWEST_PHOTOS, MOST_PHOTOS = 10, 20_000
+MOST_USED, FEWEST_HELD_OUT = 4000, 2  # More would only cost memory.
 LIMIT_SLACK = 0.05  # Radians by which a measured angle may pass its joint's limit.
 LARGEST_MARKER, FARTHEST_MARKER = 1.0, 5.0  # Metres. More than this is another unit.
 LENS_KEYS = ("width", "height", "fx", "fy", "cx", "cy")
@@ -42,6 +43,7 @@ class Capture:
     intrinsics: Intrinsics
     files: list[Path]
     joints: np.ndarray  # Radians, one row a photo. The rows are empty if there is no joints.csv.
+    camera: Calibration | None = None  # If camera.json gives its pose.
 
     @property
     def has_joints(self) -> bool:
@@ -50,7 +52,7 @@ class Capture:
     def only(self, rows: np.ndarray) -> "Capture":
         return replace(self, files=[self.files[row] for row in rows], joints=self.joints[rows])
 
-    def photos(self, size: int, rows: np.ndarray | None = None) -> np.ndarray:
+    def photos(self, size: Size, rows: np.ndarray | None = None) -> np.ndarray:
         """These photos, or all, as an agent would see them: uint8, RGB."""
         files = self.files if rows is None else self.only(rows).files
         with ThreadPoolExecutor(4) as pool:
@@ -61,6 +63,12 @@ class Capture:
     def sample(self, count: int) -> np.ndarray:
         """The rows of this many photos, evenly spread."""
         return np.linspace(0, len(self.files) - 1, count).astype(int)
+
+    def split(self, seed: int, held_out_share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that are held out, and those to learn from, each in a random order."""
+        order = np.random.default_rng(seed).permutation(len(self.files))[:MOST_USED]
+        count = max(round(held_out_share * len(order)), FEWEST_HELD_OUT)
+        return order[:count], order[count:]
 
     def frame(self, file: Path) -> np.ndarray:
         frame, camera = read_photo(file), self.intrinsics
@@ -131,7 +139,8 @@ def open_capture(
     for row, file in zip(rows, files, strict=True):
         if not file.exists():
             raise Sim2RealError(f"{row.place}: {file} is missing. Restore it, or drop the row.")
-    return Capture(folder, read_intrinsics(as_saved(folder / "camera.json")), files, joints)
+    lens, camera = read_camera(as_saved(folder / "camera.json"))
+    return Capture(folder, lens, files, joints, camera)
 
 
 def _open_unposed(folder: Path, field_of_view_degrees: float) -> Capture:
@@ -147,10 +156,10 @@ def _open_unposed(folder: Path, field_of_view_degrees: float) -> Capture:
     files = [file for file in photos_in(source) if file.stem.lower() != "markers"]
     _check_count(len(files), f"{source} holds")
     if {"camera.json", "markers.csv", "markers.jpg"} & set(entries):
-        lens = read_intrinsics(as_saved(folder / "camera.json"))
+        lens, camera = read_camera(as_saved(folder / "camera.json"))
     else:
-        lens = Intrinsics.centred(read_photo(files[0]), field_of_view_degrees)
-    return Capture(folder, lens, files, np.empty((len(files), 0)))
+        lens, camera = Intrinsics.centred(read_photo(files[0]), field_of_view_degrees), None
+    return Capture(folder, lens, files, np.empty((len(files), 0)), camera)
 
 
 def _check_count(count: int, where: str) -> None:
@@ -188,9 +197,36 @@ def _joint_columns(count: int) -> list[str]:
     return [f"q{number + 1}" for number in range(count)]
 
 
+def read_camera(file: Path) -> tuple[Intrinsics, Calibration | None]:
+    """The second is None unless the file also gives the camera's pose."""
+    lens, given = read_intrinsics(file), _lower_keys(file)
+    if given.get("position") is None and given.get("rotation") is None:
+        return lens, None
+    advice = (
+        "Give the camera's `position` in the base frame, in metres, and as `rotation` the 3x3 "
+        "matrix from the base frame to OpenCV's camera frame. Or leave out both."
+    )
+    with reading(file, advice):
+        position, rotation = (np.array(given[name], float) for name in ("position", "rotation"))
+        if position.size != 3 or rotation.size != 9:
+            raise ValueError("its position is not 3 numbers, or its rotation is not 9")
+        position, rotation = position.ravel(), rotation.reshape(3, 3)
+        orthogonal = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02)
+        if not (orthogonal and np.linalg.det(rotation) > 0):
+            raise ValueError("its rotation is not a rotation matrix")
+        if not np.linalg.norm(position) < FARTHEST_MARKER:
+            raise ValueError(f"its position is not within {FARTHEST_MARKER:g} m of the base")
+    left, _, right = np.linalg.svd(rotation)  # Takes out the rounding of typed numbers.
+    return lens, Calibration(lens, position, left @ right)
+
+
+def _lower_keys(file: Path) -> dict:
+    return {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
+
+
 def read_intrinsics(file: Path) -> Intrinsics:
     with reading(file, "It must hold the numbers width, height, fx, fy, cx and cy, in pixels."):
-        given = {key.lower(): value for key, value in dict(json.loads(file.read_bytes())).items()}
+        given = _lower_keys(file)
         for name in LENS_KEYS:
             if given[name] is None or not np.isfinite(float(given[name])):
                 raise ValueError(f"its {name} is {json.dumps(given[name])}")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Acting(Protocol):
     info: PolicyInfo
     blank_memory: np.ndarray
 
-    def act(self, frame: np.ndarray, memory: np.ndarray) -> Command: ...
+    def act(self, frame: np.ndarray, memory: np.ndarray, joints: np.ndarray) -> Command: ...
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Episode:
     tool: np.ndarray  # The tool point at each of those, in metres.
     refused_steps: int
     log: Path | None
+    target: np.ndarray | None = None  # Where the policy last took the object's centre to be.
 
     @property
     def arrived(self) -> bool:
@@ -77,6 +78,7 @@ def run_episode(
     )
     path: list[np.ndarray] = []
     refusals: list[str | None] = []
+    targets: list[np.ndarray | None] = [None]
 
     def follow() -> tuple[Ending, str]:
         if start is not None and not dry_run:
@@ -90,10 +92,16 @@ def run_episode(
         for _ in range(policy.info.horizon):
             joints = path[-1]
             frame, seen = camera.read(joints), time.monotonic()
-            command = policy.act(paint(frame, joints) if paint else frame, memory)
+            command = policy.act(paint(frame, joints) if paint else frame, memory, joints)
+            targets.append(command.target)
             if log:
                 timing = {"time_s": seen - began, "decide_s": time.monotonic() - seen}
-                said = {"joint_delta": command.joint_delta, "arrived": command.arrived}
+                said: dict[str, Any] = {
+                    "joint_delta": command.joint_delta,
+                    "arrived": command.arrived,
+                }
+                if command.target_seen is not None:
+                    said |= {"target": command.target, "target_seen": command.target_seen}
                 log.add(command.image, joints=joints, **said, **timing)
             if command.arrived:
                 return "arrived", "The policy says that the tool is over the target."
@@ -119,9 +127,8 @@ def run_episode(
     if log:
         log.finish(ending, reason, joints=path, refusals=refusals)
     tool = np.array([arm.model.tool(joints) for joints in path])
-    return Episode(
-        ending, reason, np.array(path), tool, sum(map(bool, refusals)), log.folder if log else None
-    )
+    refused, folder = sum(map(bool, refusals)), log.folder if log else None
+    return Episode(ending, reason, np.array(path), tool, refused, folder, targets[-1])
 
 
 def _degrees(radians: np.ndarray) -> list[float]:

@@ -1,4 +1,4 @@
-"""A camera's intrinsics and pose, and the square of its frame that a policy sees."""
+"""A camera's intrinsics and pose, and the part of its frame that a policy sees."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
@@ -8,6 +8,9 @@ import cv2
 import numpy as np
 
 SHAPE_TOLERANCE = 0.01
+
+# What a policy sees: the frame's centre square at this side, or all of it at this width and height.
+Size = int | tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,14 @@ class Intrinsics:
             flat = cv2.undistortPoints(flat[:, None], np.eye(3), self.coefficients).reshape(-1, 2)
         return np.c_[flat, np.ones(len(flat))]
 
-    def sources(self, size: int, *, bending: bool = False) -> np.ndarray:
+    def sources(self, size: Size, *, bending: bool = False) -> np.ndarray:
         """For each pixel of `view`, its (x, y) in `policy_image`. Or the other way, `bending`."""
         straight = self.for_policy(size)
         ends = straight, replace(straight, distortion=self.distortion)
         first, second = ends[::-1] if bending else ends
-        places = second.pixels(first.rays(np.indices((size, size))[::-1].reshape(2, -1).T))
-        return places.reshape(size, size, 2).clip(0, size - 1).astype(np.float32)
+        width, height = straight.width, straight.height
+        places = second.pixels(first.rays(np.indices((height, width))[::-1].reshape(2, -1).T))
+        return places.reshape(height, width, 2).clip(0, [width - 1, height - 1]).astype(np.float32)
 
     def can_be_straightened(self) -> bool:
         sources = self.sources(32)
@@ -70,14 +74,14 @@ class Intrinsics:
             (np.diff(sources[16, :, 0]) >= 0).all() and (np.diff(sources[:, 16, 1]) >= 0).all()
         )
 
-    def view(self, frame: np.ndarray, size: int) -> np.ndarray:
+    def view(self, frame: np.ndarray, size: Size) -> np.ndarray:
         """`policy_image` less the lens's distortion, which a policy file takes out by itself."""
         image = policy_image(frame, size)
-        return _remapped(image, self, False) if self.distortion else image
+        return _remapped(image, self, size, False) if self.distortion else image
 
-    def bent(self, image: np.ndarray) -> np.ndarray:
+    def bent(self, image: np.ndarray, size: Size) -> np.ndarray:
         """From a `view` back to what the camera would give."""
-        return _remapped(image, self, True) if self.distortion else image
+        return _remapped(image, self, size, True) if self.distortion else image
 
     def has_shape_of(self, frame: np.ndarray) -> bool:
         ratio = frame.shape[1] / frame.shape[0] * self.height / self.width
@@ -88,8 +92,10 @@ class Intrinsics:
         cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
         return Intrinsics(width, height, self.fx * across, self.fy * down, cx, cy, self.distortion)
 
-    def for_policy(self, size: int) -> "Intrinsics":
+    def for_policy(self, size: Size) -> "Intrinsics":
         """The intrinsics of `view(frame, size)`."""
+        if isinstance(size, tuple):
+            return replace(self, distortion=()).resized(*size)
         left, top, side = _centre_square(self.width, self.height)
         square = Intrinsics(side, side, self.fx, self.fy, self.cx - left, self.cy - top)
         return square.resized(size, size)
@@ -116,7 +122,7 @@ class Calibration:
     def resized(self, width: int, height: int) -> "Calibration":
         return replace(self, intrinsics=self.intrinsics.resized(width, height))
 
-    def for_policy(self, size: int) -> "Calibration":
+    def for_policy(self, size: Size) -> "Calibration":
         return replace(self, intrinsics=self.intrinsics.for_policy(size))
 
     def to_json(self) -> dict[str, Any]:
@@ -136,15 +142,16 @@ class Calibration:
         )
 
 
-def policy_image(frame: np.ndarray, size: int) -> np.ndarray:
-    """The frame's centre square, shrunk."""
+def policy_image(frame: np.ndarray, size: Size) -> np.ndarray:
+    if isinstance(size, tuple):
+        return cv2.resize(frame, size, interpolation=cv2.INTER_AREA)
     left, top, side = _centre_square(frame.shape[1], frame.shape[0])
     square = frame[top : top + side, left : left + side]
     return cv2.resize(square, (size, size), interpolation=cv2.INTER_AREA)
 
 
-def _remapped(image: np.ndarray, lens: Intrinsics, bending: bool) -> np.ndarray:
-    return cv2.remap(image, _sources(lens, len(image), bending=bending), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+def _remapped(image: np.ndarray, lens: Intrinsics, size: Size, bending: bool) -> np.ndarray:
+    return cv2.remap(image, _sources(lens, size, bending=bending), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
 
 
 _sources = lru_cache(Intrinsics.sources)

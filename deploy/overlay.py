@@ -41,12 +41,13 @@ def paint_cube(
     spot: np.ndarray,
     side: float,
     colour: list[float],
+    yaw: float = 0.0,
 ) -> np.ndarray:
     """A copy of the frame with a cube standing at (x, y), behind the parts of the arm before it."""
     camera, centre = camera.resized(frame.shape[1], frame.shape[0]), np.array([*spot, side / 2])
-    painted = frame.copy()
+    painted, axes = frame.copy(), cv2.Rodrigues(np.array([0, 0, -yaw]))[0]
     for axis, sign in product(range(3), (-1, 1)):
-        normal, across, along = sign * np.roll(np.eye(3), -axis, 0)
+        normal, across, along = sign * np.roll(axes, -axis, 0)
         if (camera.position - centre) @ normal > side / 2:
             corners = normal + np.array(
                 [across + along, across - along, -across - along, along - across]

@@ -1,17 +1,17 @@
 """The policy file: an ONNX network, and metadata that says where it is valid."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 from deploy.errors import Sim2RealError, check_format, reading
-from deploy.optics import Calibration, policy_image
+from deploy.optics import Calibration, Size, policy_image
 from deploy.safety_settings import KeepOut
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, CAMERA_ONLY_VERSION = 2, 1  # Version 2 added `joints`, and whole frames.
 METADATA_KEY = "sim2real"
 
 
@@ -38,8 +38,9 @@ class PolicyInfo:
     objects: list[str] = field(default_factory=list)  # Of a policy for the grasp task.
     knowledge: str | None = None  # Where its embeddings are from, if it has any.
 
-    def to_metadata(self) -> dict[str, str]:
-        values = {"format_version": FORMAT_VERSION, **vars(self), "camera": self.camera.to_json()}
+    def to_metadata(self, *, tracks: bool = False) -> dict[str, str]:
+        version = FORMAT_VERSION if tracks else CAMERA_ONLY_VERSION
+        values = {"format_version": version, **vars(self), "camera": self.camera.to_json()}
         return {METADATA_KEY: json.dumps(values)}
 
 
@@ -49,6 +50,8 @@ class Command:
     joint_delta: np.ndarray
     memory: np.ndarray
     arrived: bool
+    target: np.ndarray | None = None  # The object's centre in the base frame, if one is tracked.
+    target_seen: bool | None = None  # In this frame. A camera-only policy does not say.
 
 
 class Policy:
@@ -73,9 +76,11 @@ class Policy:
             check_format(file, values.pop("format_version"), FORMAT_VERSION)
             self.info = PolicyInfo(**values | {"camera": Calibration.from_json(values["camera"])})
             shapes = {given.name: given.shape for given in self._session.get_inputs()}
-            self.image_size: int = shapes["image"][1]
+            self.takes_joints, (height, width) = "joints" in shapes, shapes["image"][1:3]
+            self.image_size: Size = (width, height) if self.takes_joints else height
             self.blank_memory = np.zeros(shapes["memory"][1], np.float32)
-            self.tells_arrival = any(end.name == "arrived" for end in self._session.get_outputs())
+            self._outputs = [end.name for end in self._session.get_outputs()]
+            self.tells_arrival = "arrived" in self._outputs
 
     def memory_for(self, name: str) -> np.ndarray:
         """The first memory of an episode, which tells a policy with embeddings what is there."""
@@ -86,15 +91,37 @@ class Policy:
             memory[objects.index(name) - len(objects)] = 1
         return memory
 
-    def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
-        """The next move, from a whole RGB frame of the camera that took the capture."""
+    def act(
+        self, frame: np.ndarray, memory: np.ndarray, joints: np.ndarray | None = None
+    ) -> Command:
+        """The next move, from a whole RGB frame of the capture's camera and the measured angles."""
+        lens = self.info.camera.intrinsics
+        if self.takes_joints and not lens.has_shape_of(frame):
+            raise Sim2RealError(
+                f"The frame is {frame.shape[1]}x{frame.shape[0]}. Give a whole one, in the shape "
+                f"of the capture's {lens.width}x{lens.height}."
+            )
         image = policy_image(frame, self.image_size)
-        delta, memory, arrived = self.run(image[None], memory[None])
-        return Command(image, delta[0], memory[0], bool(arrived[0]))
+        batch = self.run(image[None], memory[None], None if joints is None else np.array([joints]))
+        out = {name: values[0] for name, values in batch.items()}
+        command = Command(image, out["joint_delta"], out["next_memory"], bool(out["arrived"]))
+        if "target" not in out:
+            return command
+        target = out["target"] if out["target"].any() else None
+        return replace(command, target=target, target_seen=bool(out["target_seen"]))
 
-    def run(self, images: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The network's three outputs for a batch. One with no `arrived` never has."""
+    def run(
+        self, images: np.ndarray, memory: np.ndarray, joints: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """The network's outputs for a batch, by name. One with no `arrived` never has."""
         feed = {"image": images, "memory": memory}
-        if self.tells_arrival:
-            return tuple(self._session.run(["joint_delta", "next_memory", "arrived"], feed))
-        return *self._session.run(["joint_delta", "next_memory"], feed), np.zeros(len(images), bool)
+        if self.takes_joints:
+            count = len(self.info.joint_low)
+            if joints is None or joints.shape[1:] != (count,) or not np.isfinite(joints).all():
+                raise Sim2RealError(
+                    f"{self.file} also needs the arm's {count} measured angles, in radians. "
+                    "Call `act(frame, memory, joints)`."
+                )
+            feed["joints"] = joints.astype(np.float32)
+        outputs = zip(self._outputs, self._session.run(None, feed), strict=True)
+        return {"arrived": np.zeros(len(images), bool), **dict(outputs)}

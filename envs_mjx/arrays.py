@@ -1,5 +1,8 @@
 """The array shapes and the small vector sums that recur in the simulator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import jax
@@ -16,6 +19,8 @@ Joints = Float[Array, "joints"]
 Plane = Float[Array, "height width"]
 Image = Float[Array, "height width 3"]  # RGB from 0 to 1.
 Channels = Float[Array, "3 height width"]  # The same. Whole rows vectorize; three colours do not.
+
+_storing = ContextVar("storing", default=True)
 
 
 # Products are spelt as sums: GPUs round the inputs of a matrix product to 10 bits by default.
@@ -64,12 +69,25 @@ def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Ar
     return anywhere(flags.any(0) if batched[0] else flags), False
 
 
+@contextmanager
+def unstored() -> Iterator[None]:
+    """While a program is traced for another runtime than XLA, `stored` does nothing."""
+    token = _storing.set(False)
+    try:
+        yield
+    finally:
+        _storing.reset(token)
+
+
 def stored(values: Array) -> Array:
     """The same values, which a CPU is made to write out once.
 
     Otherwise XLA redoes their sums inside each reader, one by one and up to 100 times slower.
     It cannot fuse across a branch, whereas JAX 0.10 ignores `optimization_barrier`.
     """
+
+    if not _storing.get():
+        return values
 
     def branch() -> Array:
         never = anywhere(jnp.float32(values[(0,) * values.ndim]) == jnp.finfo(jnp.float32).max)

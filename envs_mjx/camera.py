@@ -38,6 +38,21 @@ class Pinhole(struct.PyTreeNode):
     def pixel_rays(self) -> Float[Array, "3 height width"]:
         return self.rays(jnp.arange(self.width), jnp.arange(self.height)[:, None])
 
+    def window(self, corner: ArrayLike, width: int, height: int) -> "Pinhole":
+        """A part of the frame, whose first pixel is at `corner` (x, y)."""
+        return self.replace(centre=self.centre - corner, width=width, height=height)
+
+    def depth(self, points: Float[Array, "... 3"]) -> Array:
+        return dot(points - self.position, self.rotation[2])
+
+    def at_height(self, pixels: Float[Array, "... 2"], height: Array) -> Float[Array, "... 3"]:
+        """Where the rays through these pixels are this high. Those that rise end far away."""
+        slopes = (pixels - self.centre) / self.focal
+        right, down, ahead = self.rotation
+        rays = slopes[..., :1] * right + slopes[..., 1:] * down + ahead
+        fall = (self.position[2] - height)[..., None]
+        return self.position + rays * fall / jnp.maximum(-rays[..., 2:], 1e-3)
+
     def turned(self, spin: Float[Array, "3 3"]) -> "Pinhole":
         """On the spot, by a rotation of the base frame."""
         return self.replace(rotation=product(self.rotation, spin.T))

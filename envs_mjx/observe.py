@@ -65,20 +65,28 @@ class Studio(struct.PyTreeNode):
         columns, rows = jnp.round(self.scene.camera.project(spots)).astype(jnp.int32).clip(0).T
         return self.empty().at[rows, columns].get(mode="clip").mean(0)
 
+    @property
+    def shows_a_cell(self) -> bool:
+        return self.translator is not None
+
+    def arms(self, poses: Pose, looks: Look, steps: Array) -> tuple[Frame, Array]:
+        """A batch of drawings, and their translations with the channels first."""
+        draw = partial(jax.vmap(draw_arm, (0, 0, 0, None)), poses, looks, steps)
+        frames = draw(self.scene)
+        images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
+        frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
+        return frames, stored(images.transpose(0, 3, 1, 2))
+
     def observe(self, poses: Pose, looks: Look, steps: Array, bare: Photos | None = None) -> Photos:
         """Camera frames for a batch. `bare` are real ones of these poses, with an empty table."""
-        draw = partial(jax.vmap(_draw_arm, (0, 0, 0, None)), poses, looks, steps)
-        frames, limits = draw(self.scene), self.ranges.limits
-        if bare is None:
-            images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
-        else:
-            images = bare / 255
-        frames = Frame(frames.image, *map(stored, (frames.mask, frames.depth, frames.shadow)))
-        images = stored(images.transpose(0, 3, 1, 2))
+        (frames, images), limits = self.arms(poses, looks, steps), self.ranges.limits
+        if bare is not None:
+            images = stored((bare / 255).transpose(0, 3, 1, 2))
         if self.arm_paint is not None:
             flags = self.arm_paint.shapes[:, None]
             colours = jnp.hstack([flags, jnp.ones_like(flags), flags])
-            marked = draw(self.scene.replace(colours=colours, backdrop=0 * self.scene.backdrop))
+            black = self.scene.replace(colours=colours, backdrop=0 * self.scene.backdrop)
+            marked = jax.vmap(draw_arm, (0, 0, 0, None))(poses, looks, steps, black)
             images = jax.vmap(self._paint_arm)(marked, images)
 
         def repaint(images: Array) -> Array:
@@ -116,7 +124,7 @@ class Studio(struct.PyTreeNode):
         scene, camera = self.scene, look.camera
         ground = ground_share(scene.arm, camera)
         kept = [scene.table[:, None, None], scene.sky[:, None, None]]
-        if self.translator is not None:  # A cell is known from one view, and is taken to be flat.
+        if self.shows_a_cell:  # A cell is known from one view, and is taken to be flat.
             moved = homography(camera, scene.camera, 0 * UP, UP)
             kept = 2 * [blend(*neighbours(pack(empty), moved))]
         below, above = (
@@ -152,7 +160,7 @@ def _only_if(wanted: Flag | bool, change: Callable[[Array], Array], images: Arra
     return jax.lax.cond(anywhere(flag), if_wanted, lambda same: same, images)
 
 
-def _draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
+def draw_arm(pose: Pose, look: Look, step: Array, scene: Scene) -> Frame:
     shapes = pose.shapes
     shift = look.arm_jitter * look.gaussian(step, 0, shapes.start.shape)
     start, end = (look.leant(points) + shift for points in (shapes.start, shapes.end))

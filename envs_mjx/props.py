@@ -37,10 +37,10 @@ def draw_target(ranges: Ranges, state: State, table: Colour, dice: Dice) -> Prop
     tint = limits.target_tint * dice.signed(3)
     light = 1 + limits.target_light * dice.signed()
     seen = USUAL_SHADE * light * jnp.clip(options + tint, 0, 1)
-    drawn = _first_over(length(seen - table), limits.target_contrast, options)
+    drawn = first_over(length(seen - table), limits.target_contrast, options)
     colour = light * jnp.clip(ranges.target.pick(dice.shares(), drawn) + tint, 0, 1)
     box = _small_box(ranges, state, state.target.centre[:2], dice)
-    return Prop(box, _shape(ranges, dice), colour, jnp.float32(state.present))
+    return Prop(box, draw_shape(ranges, dice), colour, jnp.float32(state.present))
 
 
 def draw_small_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice) -> Prop:
@@ -58,8 +58,8 @@ def draw_small_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice)
     outside = beyond - area.outer_radius * jnp.radians(task.settings.turn_spread)
     room = jnp.where(unlike, _from_target(state, spots) - beyond, outside)
     room = jnp.where(length(spots) > BASE_RADIUS, room, 0)
-    box = _small_box(ranges, state, _first_over(room, CLEARANCE, spots), dice)
-    return Prop(box, _shape(ranges, dice), colour, _shown(ranges, room, placing))
+    box = _small_box(ranges, state, first_over(room, CLEARANCE, spots), dice)
+    return Prop(box, draw_shape(ranges, dice), colour, _shown(ranges, room, placing))
 
 
 def draw_large_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice) -> Prop:
@@ -68,9 +68,9 @@ def draw_large_distractor(ranges: Ranges, task: Reach, state: State, dice: Dice)
     half = width * jnp.array([1, depth, height]) / 2
     from_base = length(spots) - BASE_RADIUS + CLEARANCE
     room = jnp.minimum(_from_target(state, spots), from_base) - length(half[:2])
-    centre = jnp.append(_first_over(room, CLEARANCE, spots), half[2])
+    centre = jnp.append(first_over(room, CLEARANCE, spots), half[2])
     box = Box(centre, half, jnp.pi * dice.shares())
-    return Prop(box, _shape(ranges, dice), dice.shares(3), _shown(ranges, room, dice))
+    return Prop(box, draw_shape(ranges, dice), dice.shares(3), _shown(ranges, room, dice))
 
 
 def _small_box(ranges: Ranges, state: State, spot: Array, dice: Dice) -> Box:
@@ -81,7 +81,7 @@ def _small_box(ranges: Ranges, state: State, spot: Array, dice: Dice) -> Box:
     return Box(jnp.append(spot, half[2]), half, state.target.yaw)
 
 
-def _shape(ranges: Ranges, dice: Dice) -> Array:
+def draw_shape(ranges: Ranges, dice: Dice) -> Array:
     return jnp.sum(dice.shares() >= ranges.shapes[:-1])
 
 
@@ -98,6 +98,6 @@ def _shown(ranges: Ranges, room: Array, dice: Dice) -> Scalar:
     return jnp.float32((dice.shares() < ranges.limits.distractors) & (room.max() >= CLEARANCE))
 
 
-def _first_over(scores: Array, least: float, options: Array) -> Array:
+def first_over(scores: Array, least: float, options: Array) -> Array:
     """The first option with that score, or else the best."""
     return options[jnp.argmax(jnp.minimum(scores, least))]

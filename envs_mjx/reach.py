@@ -68,7 +68,7 @@ class Reach(struct.PyTreeNode):
 
         spread = settings.start_spread * (arm.high - arm.low) / 2
         joints = arm.home + spread * jnp.pad(2 * start - 1, (0, arm.joint_count - 2))
-        joints = joints.at[0].add(turn)
+        joints = self.start_joints(joints.at[0].add(turn), key)
         pose = arm.pose(jnp.clip(joints, arm.low, arm.high))
         goal = jnp.where(present, jnp.append(spot, settings.goal_height), arm.lookout[1])
         gap, zero = self._gap(pose, target, present), jnp.zeros((), jnp.int32)
@@ -99,6 +99,7 @@ class Reach(struct.PyTreeNode):
         after = moved.replace(steps=state.steps + 1, held=state.held + at_goal)
         errors = state.distance, after.distance, self.angle(after)
         reward = self.reward(*errors, at_goal, refused, after.steps)
+        reward += self.shaping(state, jnp.clip(action, -1, 1), after)
         terminated = after.held >= settings.hold_steps
         truncated = ~terminated & (after.steps >= settings.horizon)
         outcome = Outcome(reward, terminated, truncated, refused)
@@ -126,6 +127,13 @@ class Reach(struct.PyTreeNode):
             + jnp.where(at_goal, bonus, -cost)
             - settings.refusal_cost * refused
         )
+
+    def shaping(self, before: State, action: Joints, after: State) -> Scalar | float:
+        """More reward, which evaluation's returns leave out."""
+        return 0.0
+
+    def start_joints(self, near_home: Joints, key: Array) -> Joints:
+        return near_home
 
     def levels(self, state: State) -> Float[Array, "... 1 levels"]:
         """What each joint may choose among, in one state or a batch of them."""

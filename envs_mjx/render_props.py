@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels, Image, length
+from envs_mjx.arrays import Channels, Image, Scalar, length
 from envs_mjx.props import Prop
 from envs_mjx.render import AMBIENT, Frame, along, table_points
 from envs_mjx.scene import Scene
@@ -32,7 +32,7 @@ def paint_props(scene: Scene, frame: Frame, image: Channels, props: Sequence[Pro
     """The frame tells where the arm is. Later props are painted over earlier ones."""
     arm, open_to_light = frame.mask, 1 - frame.shadow
     for prop in props:
-        cover, lit, shade = _layers(scene, prop)
+        cover, lit, shade = prop_layers(scene, prop)
         unhidden = 1 - arm * (frame.depth < length(prop.box.centre - scene.camera.position))
         brightness = AMBIENT * cover + (1 - AMBIENT) * lit * open_to_light
         kept = 1 - unhidden * cover - scene.shadow * shade * (1 - arm) * open_to_light
@@ -44,18 +44,21 @@ def with_prop(scene: Scene, frame: Frame, prop: Prop) -> Image:
     return paint_props(scene, frame, frame.image.transpose(2, 0, 1), [prop]).transpose(1, 2, 0)
 
 
-def _layers(scene: Scene, prop: Prop) -> Layers:
+def prop_layers(scene: Scene, prop: Prop, blur: Scalar | None = None) -> Layers:
+    """`blur` is a standard deviation in pixels."""
     camera, box = scene.camera, prop.box
     radius, straight, top = jnp.asarray(CUTS)[prop.shape]
     axes = box.unturn(jnp.eye(3)).T
     corners = box.centre + jnp.sum((CORNERS * box.half_size)[..., None] * axes, 1)
     shadows = corners - scene.light * corners[:, 2:] / scene.light[2]
     outline = camera.project(jnp.concatenate([corners, shadows]))
-    count = RAYS_A_SIDE * -(-camera.height // 64)
+    count = scene.prop_rays or RAYS_A_SIDE * -(-camera.height // 64)
     (columns, across), (rows, down) = (
         _grid(outline[:, axis], pixels, count)
         for axis, pixels in enumerate((camera.width, camera.height))
     )
+    if blur is not None:
+        across, down = (_gaussian(len(each), blur) @ each for each in (across, down))
     rays = camera.rays(columns, rows[:, None])
 
     scale = jnp.array([top, top, top]) / box.half_size  # A capsule is as much narrower as taller.
@@ -83,6 +86,12 @@ def _grid(outline: Array, pixels: int, count: int) -> tuple[Array, Float[Array, 
     places = low + (np.arange(count) + 0.5) * width
     apart = jnp.abs(np.arange(pixels)[:, None] - places)
     return places, jnp.clip((1 + width) / 2 - apart, 0, jnp.minimum(width, 1))
+
+
+def _gaussian(pixels: int, deviation: Scalar) -> Float[Array, "pixels pixels"]:
+    apart = np.arange(pixels, dtype=np.float32) - np.arange(pixels, dtype=np.float32)[:, None]
+    weights = jnp.exp(-0.5 * (apart / deviation) ** 2)
+    return weights / weights.sum(1, keepdims=True)
 
 
 def _meet(

@@ -32,6 +32,8 @@ class Scene(struct.PyTreeNode):
     shadows: bool = struct.field(pytree_node=False)
     # Each shape is traced only inside a square of this many pixels around it.
     windows: tuple[int, ...] = struct.field(pytree_node=False)
+    # Along each side of a prop's outline, if not as many as suit the frame's height.
+    prop_rays: int | None = struct.field(pytree_node=False, default=None)
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:

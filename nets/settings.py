@@ -39,6 +39,28 @@ class AgentSettings:
 
 
 @dataclass(frozen=True)
+class TrackingSettings:
+    """The tracking policy's perception and controller."""
+
+    target_pixels: int = 14
+    """Frames are shrunk only if the usual target would span more pixels than this."""
+    perception_width: int = 128
+    """Width of the layers that locate the target in a patch of the frame."""
+    controller_width: int = 64
+    """Width of the two layers of the controller, and of its critic."""
+    drawn_environments: int = 4
+    """Environments whose frames are drawn and perceived. A GPU draws 256 unless this is changed."""
+    patches: int = 256
+    """Patches of drawn frames and photos in each update of perception."""
+    perception_updates: int = 2
+    """Such updates after each rollout."""
+    perception_rate: float = 3e-3
+    """Their peak learning rate."""
+    anywhere: float = 0.4
+    """Probability that a training episode starts far from home."""
+
+
+@dataclass(frozen=True)
 class ColumnSettings:
     """A student's own column beside its teacher. The published one is 8, 8, 16 and 16 wide."""
 

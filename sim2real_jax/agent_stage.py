@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 
+from deploy.capture import Capture
 from deploy.errors import Sim2RealError
 from envs_mjx.world import World
 from sim2real_jax import hosts
@@ -14,32 +15,33 @@ from sim2real_jax.evaluation_pictures import save_pictures
 from sim2real_jax.progress import say, stage
 from sim2real_jax.run_agent import inheritance
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings
+from sim2real_jax.stages.tracking_world import new_trainer, policy_world
 from sim2real_jax.trainee import Trainee, are_finite
 from sim2real_jax.unfinished import Pace
 from train.devices import connect, gathered, mesh_for
 from train.evaluate import play
 from train.policy import Actor
 from train.scores import SimulatedEvaluation
-from train.trainer import Recipe, Trainer, Training
+from train.trainer import Recipe, Training
 
 ROLLOUTS_BETWEEN_AGREEING = 8
 
 
-def train_agent(run: RunFolder, settings: Settings) -> None:
+def train_agent(run: RunFolder, settings: Settings, capture: Capture | None) -> None:
     """Every process of the job learns, and the leader keeps the books."""
     environments, processes = settings.a2c.environments, hosts.count()
     if environments % processes:
         raise Sim2RealError(f"Give --a2c.environments a multiple of the {processes} processes.")
-    world, mesh = run_world(run, settings), mesh_for(environments, every_host=True)
+    world, mesh = policy_world(run, settings), mesh_for(environments, every_host=True)
     if mesh.size < jax.device_count():
         say(
             f"Using {mesh.size} of {jax.device_count()} devices: they must divide the environments."
         )
-    recipe = Recipe.of(world, settings.agent, settings.a2c, settings.steps, settings.seed)
+    recipe = Recipe.of(world, settings.network, settings.a2c, settings.steps, settings.seed)
     check_room(recipe, mesh.size)
-    trainer, trainee = Trainer(world, recipe, mesh), Trainee(run, settings, recipe, world)
+    trainer = new_trainer(run, settings, capture, world, recipe, mesh)
+    trainee = Trainee(run, settings, recipe, world)
     hosts.meet()
     connect(mesh)
     with stage("Training the policy", recipe.rollouts) as advance:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deploy.arm_model import ArmModel
-from deploy.capture import Capture, open_capture
+from deploy.capture import Capture
 from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.markers import locate_camera
@@ -20,13 +20,14 @@ from deploy.view_reference import SIZE as REFERENCE_SIZE
 from deploy.view_reference import make_reference
 from envs_mjx.settings import USUAL_RED
 from sim2real_jax.calibration_overlay import overlay_sheet
-from sim2real_jax.presets import preset
+from sim2real_jax.config.policy_choice import camera_only
+from sim2real_jax.presets import CAMERA_ONLY, preset
 from sim2real_jax.progress import say
 from sim2real_jax.robots import Robot, robot_model
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings, where_untouched
 from sim2real_jax.settings_json import first_difference
-from sim2real_jax.view_check import check_view
+from sim2real_jax.view_check import check_view, cut_to_view
 from train.settings import CameraGuess, SicganSettings
 
 REFERENCE_PHOTOS = 64
@@ -49,7 +50,12 @@ class Cell:
     knows_turn: bool  # Photos alone cannot tell a turn of the camera from one of joint 1.
 
     def suited(self, settings: Settings) -> Settings:
-        if not self.capture.has_joints and settings.sicgan == SicganSettings():
+        if not self.knows_turn:
+            settings = camera_only(settings, "photos alone do not fix the camera's turn")
+        if not self.capture.has_joints and settings.sicgan in (
+            SicganSettings(),
+            CAMERA_ONLY.sicgan,
+        ):
             # The default translator cannot learn the arm's look without pairs.
             settings = replace(settings, sicgan=preset("sicgan-small").sicgan)
         if settings.real_to_sim:
@@ -68,32 +74,51 @@ def in_cell(
     """The run is claimed only once the capture has proved good, so a bad one leaves nothing."""
     robot = robot_model(robot, settings)
     mjcf, guess = robot.mjcf, settings.camera
-    model, notes = ArmModel(mjcf), CaptureNotes.read(folder)
-    capture = open_capture(folder, model.low, model.high, guess.field_of_view)
+    notes, capture = CaptureNotes.read(folder), robot.open_capture(folder, guess.field_of_view)
     if notes.robot not in (None, robot.name):
         raise Sim2RealError(f"{folder} is a capture of the {notes.robot}. Check --robot.")
-    by_markers = locate_camera(capture) if capture.has_markers else None
+    known = capture.camera or (locate_camera(capture) if capture.has_markers else None)
     capture.photos(16)  # Any unreadable one is an error.
 
     if not capture.has_joints:
         _refuse_other_guess(out, guess)
     run = RunFolder(out, robot.name, mjcf, _digest(capture, notes))
-    run.refuse_others()
-    calibration = None
-    if not run.has("calibration"):
-        camera, found = _locate(capture, mjcf, guess, by_markers)
-        if warning := check_view(camera, model):
-            say(warning)
+    run.refuse_others(any_workspace=True)
+    calibration, whole_frame = None, settings.tracks and _knows_turn(capture)
+    if run.has("calibration"):
+        with run.record("calibration") as record:
+            camera = Calibration.from_json(record)
+    else:
+        camera, found = _locate(capture, mjcf, guess, known)
+        if known:  # It takes no time to find again, so a refusal need leave nothing.
+            _check_view(camera, mjcf, settings, whole_frame)
         reference = make_reference(capture.photos(REFERENCE_SIZE, capture.sample(REFERENCE_PHOTOS)))
         extras = {"camera_settings": notes.camera_settings, "view_reference": reference}
         calibration = camera.to_json() | extras | found
+    if settings.arm.workspace is None:
+        run = replace(run, mjcf=cut_to_view(camera, mjcf, whole_frame=whole_frame)[0])
     with run.claimed():
         if calibration and not run.has("calibration"):
             run.write("calibration", calibration)
         cell, sheet = _calibrated(run, capture), run.path / "calibration.jpg"
         if calibration and cell.capture.has_joints:
-            write_photo(sheet, overlay_sheet(cell.capture, cell.camera, model))
+            write_photo(sheet, overlay_sheet(cell.capture, cell.camera, ArmModel(run.mjcf)))
+        for note in _check_view(camera, mjcf, settings, whole_frame):
+            say(note)
         yield run, cell
+
+
+def _check_view(camera: Calibration, mjcf: str, settings: Settings, whole_frame: bool) -> list[str]:
+    """What the user should know of the view. A workspace of our own choosing is cut to it."""
+    cut, advice = None, "Give a --workspace that it shows, or aim the camera and capture again."
+    if settings.arm.workspace is None:
+        mjcf, cut = cut_to_view(camera, mjcf, whole_frame=whole_frame)
+    warning = check_view(camera, ArmModel(mjcf), advice, whole_frame=whole_frame)
+    return [note for note in (cut, warning) if note]
+
+
+def _knows_turn(capture: Capture) -> bool:
+    return capture.has_joints or capture.has_markers or capture.camera is not None
 
 
 def _calibrated(run: RunFolder, capture: Capture) -> Cell:
@@ -105,25 +130,26 @@ def _calibrated(run: RunFolder, capture: Capture) -> Cell:
     x, y, z = camera.position
     source = "the arm" if posed.has_joints else "the guess"
     source = f"{len(camera.markers)} markers" if camera.markers else source
+    source = "camera.json" if capture.camera else source
     count = f"{len(capture.files)} photos{'' if capture.has_joints else ' with no joints.csv'}"
     say(f"{count}. By {source}, the camera is at ({x:.3f}, {y:.3f}, {z:.3f}) m.")
-    return Cell(posed, camera, capture.has_joints or capture.has_markers)
+    return Cell(posed, camera, _knows_turn(capture))
 
 
 def _locate(
-    capture: Capture, mjcf: str, guess: CameraGuess, by_markers: Calibration | None
+    capture: Capture, mjcf: str, guess: CameraGuess, known: Calibration | None
 ) -> tuple[Calibration, dict[str, Any]]:
     """The camera, and what else to record of how it was found."""
-    if capture.has_joints and by_markers:
-        return by_markers, {}
+    if capture.has_joints and known:
+        return known, {}
     from sim2real_jax import arm_matching
 
     if capture.has_joints:
         return arm_matching.camera_from_arm(capture, mjcf), {}
     found: dict[str, Any] = {"guess": asdict(guess)}
     if not guess.estimate:
-        return by_markers or arm_matching.guessed_camera(capture, mjcf, guess), found
-    camera, match = arm_matching.match_poses(capture, mjcf, guess, by_markers)
+        return known or arm_matching.guessed_camera(capture, mjcf, guess), found
+    camera, match = arm_matching.match_poses(capture, mjcf, guess, known)
     joints = match.joints.astype(float).round(4).tolist()
     return camera, found | {"rows": match.rows.tolist(), "joints": joints}
 
@@ -144,6 +170,8 @@ def _digest(capture: Capture, notes: CaptureNotes) -> str:
     markers = capture.markers() if capture.has_markers else None
     digest = hashlib.sha256(repr((capture.intrinsics, markers, notes)).encode())
     digest.update(capture.joints.tobytes())
+    if capture.camera is not None:
+        digest.update(np.round([capture.camera.position, *capture.camera.rotation], 6).tobytes())
     for file in [*([capture.marker_photo] if markers else []), *capture.files]:
         digest.update(file.read_bytes())
     return digest.hexdigest()

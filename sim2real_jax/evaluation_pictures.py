@@ -28,12 +28,12 @@ def save_pictures(heat_map: Path, world: World, actor: Actor, played: Played, se
             batch, lane = divmod(episode, BATCH)
             again = moments(world, actor, seed, batch * BATCH, True)
             frames = [
-                np.asarray(now.images)[lane]
+                np.asarray(now.seen.image)[lane]
                 for now in islice(again, played.moved[episode].sum() + 1)
             ]
             pictures = [
                 captioned(
-                    zoomed(frame / 255, max(PANEL // len(frame), 1)), f"{100 * distance:.0f} cm"
+                    zoomed(frame / 255, max(PANEL // len(frame), 1)), f"{100 * distance:.1f} cm"
                 )
                 for frame, distance in zip(frames, played.distances[episode], strict=False)
             ]

@@ -13,7 +13,7 @@ from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_world import run_camera, run_generator
 from sim2real_jax.settings import Settings
-from train.export import export_policy
+from train.export import export_policy, export_tracking_policy
 
 
 def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
@@ -25,10 +25,14 @@ def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
     to_plain, side = None, scene.camera.width
     if settings.real_to_sim:
         to_plain, side = run_generator(run, "translator_back")
-    metadata = policy_info(run, settings, world).to_metadata()
+    metadata = policy_info(run, settings, world).to_metadata(tracks=settings.tracks)
     if not run.has("finetune"):  # Its cell was never simulated.
         metadata |= world_record(run, settings, scene)
     lens = run_camera(run).intrinsics
+    if settings.tracks:
+        size = scene.camera.width, scene.camera.height
+        sources = lens.sources(size) if lens.distortion else None
+        return export_tracking_policy(actor, metadata, size, sources)
     sources = lens.sources(side) if lens.distortion else None
     return export_policy(world, actor, metadata, to_plain, side, sources)
 

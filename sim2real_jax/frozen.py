@@ -4,6 +4,7 @@ import base64
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +14,7 @@ from deploy.errors import Sim2RealError, reading
 from deploy.policy_file import Policy
 from envs_mjx.arm import load_arm
 from envs_mjx.scene import Scene, plain_scene
+from envs_mjx.tasks.types import Action, Observation
 from envs_mjx.world import World
 from nets.generator import Generator
 from nets.settings import GeneratorSettings
@@ -26,9 +28,11 @@ from sim2real_jax.run_world import (
     run_generator,
     translator_name,
 )
-from sim2real_jax.settings import Settings, without_own_code
+from sim2real_jax.settings import Settings, stored_settings, without_own_code
 from sim2real_jax.settings_checks import check_range
 from sim2real_jax.settings_json import from_json, to_json
+from sim2real_jax.stages.empty_cell import EmptyCell
+from sim2real_jax.stages.tracking_world import tracking_world
 
 METADATA_KEY = "sim2real_world"
 MOST_WEIGHTS = 250_000  # A larger generator stays in the run folder alone.
@@ -41,6 +45,8 @@ def world_record(run: RunFolder, settings: Settings, scene: Scene) -> dict[str, 
         "light": scene.light.tolist(),
         "shadow": float(scene.shadow),
     }
+    if settings.tracks and run.capture_digest is not None:
+        record["empty_cell"] = base64.b64encode(EmptyCell.of_run(run).png).decode()
     if name := translator_name(run, settings):
         generator, side = run_generator(run, name)
         weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(generator)])
@@ -68,10 +74,14 @@ class FrozenActor:
     def tells_arrival(self) -> bool:
         return self.policy.tells_arrival
 
-    def act(self, images: Array, memory: Array, levels: Array) -> tuple[np.ndarray, ...]:
-        raw = np.stack(list(map(self.policy.info.camera.intrinsics.bent, np.asarray(images))))
-        delta, *rest = self.policy.run(raw, np.asarray(memory))
-        return delta / np.array(self.policy.info.largest_step, np.float32), *rest
+    def act(self, seen: Observation, memory: Array, levels: Array) -> tuple[Action, np.ndarray]:
+        policy, lens = self.policy, self.policy.info.camera.intrinsics
+        raw = np.stack([lens.bent(image, policy.image_size) for image in np.asarray(seen.image)])
+        out: dict[str, Any] = policy.run(raw, np.asarray(memory), np.asarray(seen.joints))
+        move = out["joint_delta"] / np.array(policy.info.largest_step, np.float32)
+        return Action(move, out["arrived"], out.get("target"), out.get("target_seen")), out[
+            "next_memory"
+        ]
 
 
 def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
@@ -81,7 +91,7 @@ def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
     with reading(file, "Export it again, or give its run folder."):
         info, arm = policy.info, load_arm(policy.info.mjcf)
         record = json.loads(policy.metadata[METADATA_KEY])
-        settings = from_json(Settings, record["settings"])
+        settings = stored_settings(record["settings"])
         settings = without_own_code(settings)
         settings.check()
 
@@ -92,7 +102,12 @@ def open_frozen(file: Path) -> tuple[World, FrozenActor, Settings]:
             )
 
         translator = _unpacked(record["generator"]) if "generator" in record else None
-        world = build_world(settings, scene, policy.image_size, translator)
+        if isinstance(policy.image_size, int):
+            world = build_world(settings, scene, policy.image_size, translator)
+        else:
+            cell = EmptyCell.decoded(record["empty_cell"]) if "empty_cell" in record else None
+            square = scene(settings.image_size)
+            world = tracking_world(settings, square, info.camera, cell, translator)
     return world, FrozenActor(policy), settings
 
 

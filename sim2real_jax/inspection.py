@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from deploy.arm_model import ArmModel
-from deploy.capture import Capture, open_capture
+from deploy.capture import Capture
 from deploy.errors import Sim2RealError
 from deploy.markers import focal_ratio, locate_camera
 from deploy.optics import Calibration
@@ -18,7 +18,7 @@ from envs_mjx.workspace import Workspace
 from sim2real_jax.calibration_overlay import overlay_sheet
 from sim2real_jax.robots import DEFAULTS, Robot, robot_model
 from sim2real_jax.settings import Settings
-from sim2real_jax.view_check import check_view
+from sim2real_jax.view_check import check_view, cut_to_view
 from train.settings import CameraGuess
 
 SIZE, SEARCHED_PHOTOS = 128, 64
@@ -34,7 +34,7 @@ class Inspection:
     photos: int
     joints_mean: list[float]  # Radians.
     camera_position: list[float]  # Metres, in the base frame.
-    camera_from: str  # "markers", "arm", or "photos" when their poses were estimated too.
+    camera_from: str  # "camera.json", "markers", "arm", or "photos" with estimated poses.
     arm_match: float  # Share of the photos' variation that the simulated arm explains.
     findings: dict[str, str]  # By kind. Empty when nothing is off.
     overlay: Path
@@ -54,23 +54,27 @@ def inspect(
     if overlay.suffix.lower() not in (".png", ".jpg", ".jpeg") or (out and overlay.exists()):
         raise Sim2RealError(f"Cannot save the overlay as {overlay}. Name a new .png or .jpg file.")
     settings.check()
-    mjcf = robot_model(robot, settings).mjcf
-    model = ArmModel(mjcf)
-    opened = open_capture(folder, model.low, model.high, camera.field_of_view)
+    robot = robot_model(robot, settings)
+    mjcf, model = robot.mjcf, ArmModel(robot.mjcf)
+    opened = robot.open_capture(folder, camera.field_of_view)
     opened.photos(16)  # Any unreadable one is an error.
     count, source = len(opened.files), "arm" if opened.has_joints else "photos"
     by_markers, findings = _from_markers(opened) if opened.has_markers else (None, {})
+    if opened.camera is not None:  # A hand-eye calibration is trusted.
+        by_markers, findings, source = None, {}, "camera.json"
     if opened.has_joints:
         by_arm, explained, of_arm = _from_arm(opened, mjcf, model, by_markers)
         findings = of_arm | findings
     else:
         from sim2real_jax.arm_matching import match_poses
 
-        by_arm, match = match_poses(opened, mjcf, camera, by_markers)
+        by_arm, match = match_poses(opened, mjcf, camera, opened.camera or by_markers)
         opened, explained = replace(opened.only(match.rows), joints=match.joints), match.explained
-    found = by_markers or by_arm
+    found = opened.camera or by_markers or by_arm
     try:
-        findings |= {"workspace": warning} if (warning := check_view(found, model)) else {}
+        cut, note = (mjcf, None) if arm.workspace else cut_to_view(found, mjcf, whole_frame=True)
+        note = check_view(found, ArmModel(cut), whole_frame=True) or note
+        findings |= {"workspace": note} if note else {}
     except Sim2RealError as error:
         findings["workspace"] = str(error)
     findings |= _left_target(opened, by_arm if "camera" in findings else found, model)

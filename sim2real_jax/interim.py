@@ -8,12 +8,17 @@ from envs_mjx.world import World
 from nets.agent import Agent
 from sim2real_jax.metric_log import Row
 from train.evaluate import play
-from train.policy import AgentActor
+from train.policy import actor_for
+from train.rl.agent import TrackingWorld
 from train.scores import SimulatedEvaluation
 
 EPISODES, SEED = 40, 123
 PLAY_OFF_EPISODES, PLAY_OFF_SEED, CLEAR_LEAD = 200, 124, 0.02
-PLOTTED = {"mean_return": "Mean return", "stopped_5cm": "Share that ended within 5 cm"}
+TITLES = {
+    "mean_return": "Mean return",
+    "stopped_1cm": "Share that ended within 1 cm",
+    "stopped_5cm": "Share that ended within 5 cm",
+}
 
 
 @dataclass
@@ -23,12 +28,17 @@ class Interim:
     best_agent: Agent | None = None
 
     @property
+    def measure(self) -> str:
+        return "stopped_1cm" if isinstance(self.world, TrackingWorld) else "stopped_5cm"
+
+    @property
     def best_row(self) -> Row:
-        return max(reversed(self.rows), key=lambda row: row["stopped_5cm"])
+        return max(reversed(self.rows), key=lambda row: row[self.measure])
 
     def add(self, agent: Agent, steps: int) -> None:
         scores = self._score(agent, EPISODES, SEED)
         names = ("reached_10cm", "reached_5cm", "stopped_5cm", "median_error_cm")
+        names = (*names, self.measure)  # type: ignore[assignment]
         row = {"steps": steps, "mean_return": scores.within_5cm.mean_return}
         self.rows.append(row | {name: getattr(scores, name) for name in names})
         if self.best_row is self.rows[-1]:
@@ -41,7 +51,9 @@ class Interim:
         if self.best_agent is None or self.best_row is self.rows[-1]:
             return last, steps
         earlier, later = (
-            self._score(each, min(PLAY_OFF_EPISODES, most_episodes), PLAY_OFF_SEED).stopped_5cm
+            vars(self._score(each, min(PLAY_OFF_EPISODES, most_episodes), PLAY_OFF_SEED))[
+                self.measure
+            ]
             for each in (self.best_agent, last)
         )
         if earlier > later + CLEAR_LEAD:
@@ -51,11 +63,10 @@ class Interim:
     def plot(self) -> Figure:
         figure, steps = Figure((10, 4)), [row["steps"] for row in self.rows]
         figure.subplots_adjust(0.07, 0.13, 0.98, 0.92)
-        for axes, (name, title) in zip(figure.subplots(1, 2), PLOTTED.items(), strict=True):
+        for axes, name in zip(figure.subplots(1, 2), ("mean_return", self.measure), strict=True):
             axes.plot(steps, [row[name] for row in self.rows], ".-")
-            axes.set(title=title, xlabel="steps")
+            axes.set(title=TITLES[name], xlabel="steps")
         return figure
 
     def _score(self, agent: Agent, episodes: int, seed: int) -> SimulatedEvaluation:
-        actor = AgentActor.of(agent, self.world.task.settings)
-        return play(self.world, actor, episodes, seed).scores()
+        return play(self.world, actor_for(agent, self.world), episodes, seed).scores()

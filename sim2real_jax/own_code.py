@@ -21,8 +21,9 @@ use_every_core()
 
 
 def learning_from_reward(settings: Settings) -> Settings:
-    """The default learner mostly imitates our controller, and would ignore a new reward."""
-    return replace(settings, a2c=where_untouched(settings.a2c, vars(preset("reward").a2c)))
+    """The camera-only learner mostly imitates our controller, and would ignore a new reward."""
+    a2c = where_untouched(settings.a2c, vars(preset("reward").a2c), preset("camera-only").a2c)
+    return replace(settings, a2c=a2c)
 
 
 def fingerprints(settings: Settings, mjcf: str) -> dict[str, str]:

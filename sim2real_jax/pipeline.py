@@ -10,6 +10,7 @@ from deploy.optics import Calibration
 from envs_mjx.settings import ArmSettings
 from sim2real_jax import hosts
 from sim2real_jax.cell_stage import in_cell
+from sim2real_jax.config.policy_choice import with_policy_chosen
 from sim2real_jax.export_stage import exporting
 from sim2real_jax.judging import SEED as EVALUATION_SEED
 from sim2real_jax.lineage import student_settings
@@ -21,7 +22,8 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_translator import ensure_translator
 from sim2real_jax.settings import Settings
 from sim2real_jax.settings_json import from_json
-from train.scores import SimulatedEvaluation
+from sim2real_jax.stages.photo_score import PhotoScore, ensure_photo_score, stored_photo_score
+from train.scores import UNRECORDED, SimulatedEvaluation
 from train.settings import CameraGuess
 
 DEFAULTS = Settings()
@@ -34,6 +36,7 @@ class Result:
     policy: Path | None  # None without `export`, or for a task that exists only in simulation.
     evaluation: SimulatedEvaluation  # In simulation, on the frames that the policy was trained on.
     steps_per_second: float
+    on_photos: PhotoScore | None = None  # Of a tracking policy's file, on held-out photos.
 
 
 def calibrate(
@@ -56,6 +59,7 @@ def fit(
 ) -> Path:
     """Fit the translator to a capture. Returns a sheet of samples to look at."""
     settings.check()
+    settings = with_policy_chosen(settings)
     with in_cell(Path(capture), robot, Path(out), settings) as (run, cell):
         ensure_translator(run, cell, cell.suited(settings))
     return run.path / "translator.png"
@@ -75,24 +79,28 @@ def train(
     """
     photos, older = (None if path is None else Path(path) for path in (capture, teacher))
     settings = settings or (DEFAULTS if older is None else student_settings(older))
-    with prepared(robot, Path(out), photos, settings, teacher=older) as (run, settings):
+    with prepared(robot, Path(out), photos, settings, teacher=older) as found:
+        run, settings, taken = found
         if run.has("agent"):
             say(f"Using the agent already in {run.path}.")
         else:
             from sim2real_jax.agent_stage import train_agent
 
-            train_agent(run, settings)
+            train_agent(run, settings, taken)
         reason = settings.task.only_simulated
         exported = settings.export and not reason
         if hosts.leads():
             _refuse_diverged(run)
             _evaluate_and_export(run, settings, exported and not run.policy.exists())
-            report_run(run, settings, _scores(run))
+            if taken and settings.tracks and run.policy.exists():
+                ensure_photo_score(run, taken, settings)
+            report_run(run, settings, _scores(run), stored_photo_score(run))
     scores = _scores(run)
     with run.record("agent") as record:
-        result = Result(
-            run.path, run.policy if exported else None, scores, record["steps_per_second"]
-        )
+        speed = record["steps_per_second"]
+    result = Result(
+        run.path, run.policy if exported else None, scores, speed, stored_photo_score(run)
+    )
     if reason:
         say(f"{reason}, so there is no policy file.")
     if (
@@ -104,7 +112,7 @@ def train(
 
 def _scores(run: RunFolder) -> SimulatedEvaluation:
     with run.record("evaluation") as record:
-        return from_json(SimulatedEvaluation, record)
+        return from_json(SimulatedEvaluation, UNRECORDED | record)
 
 
 def _refuse_diverged(run: RunFolder) -> None:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from deploy.arm_model import ArmModel
+from deploy.capture import Capture
 from deploy.capture_notes import CaptureNotes
 from deploy.errors import Sim2RealError
 from deploy.safety_settings import merged
 from sim2real_jax import hosts
 from sim2real_jax.cell_stage import in_cell
+from sim2real_jax.config.policy_choice import camera_only, for_device, with_policy_chosen
 from sim2real_jax.lineage import Lineage
 from sim2real_jax.progress import quiet, say
 from sim2real_jax.resources import TooLittleMemory, shortages_named
@@ -20,6 +22,8 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.run_translator import ensure_translator, refuse_other_translator
 from sim2real_jax.settings import Settings
 from sim2real_jax.settings_json import first_difference, to_json
+from sim2real_jax.stages.empty_cell import FILE as EMPTY_CELL
+from sim2real_jax.stages.empty_cell import ensure_empty_cell
 from sim2real_jax.view_check import check_view
 
 FREE_TO_CHANGE = ("check_translator", "export")  # They alter nothing that is learnt.
@@ -34,9 +38,10 @@ def prepared(
     *,
     sweep: Any = None,
     teacher: Path | None = None,
-) -> Iterator[tuple[RunFolder, Settings]]:
-    """The run, held, and the settings as they suit it. Other processes wait for the leader."""
+) -> Iterator[tuple[RunFolder, Settings, Capture | None]]:
+    """The run, held; the settings as they suit it; and its photos. Others wait for the leader."""
     settings.check()
+    settings = camera_only(settings) if teacher else with_policy_chosen(settings)
     robot = robot_model(robot, settings)
     settings = with_keep_out(settings, robot.mjcf, capture)
     if capture is None and settings.real_to_sim:
@@ -57,6 +62,8 @@ def prepared(
             run, cell = stack.enter_context(in_cell(capture, robot, out, settings))
             settings = cell.suited(settings)
             settings.check()
+        if settings.tracks:
+            settings = for_device(settings, _backend())
         translated = cell is not None and settings.translate
         if translated:
             refuse_other_translator(run, settings)
@@ -68,11 +75,14 @@ def prepared(
                 if cell is not None and translated:
                     settings = ensure_translator(run, cell, settings)
                 if hosts.leads():
+                    if cell is not None and settings.tracks:
+                        ensure_empty_cell(run, cell.capture, cell.camera, settings)
                     hosts.meet()
-                yield run, settings
+                yield run, settings, cell and cell.capture
         except TooLittleMemory:
             if hosts.leads() and not any(run.path.glob("**/agent.json")):
                 (run.path / "plan.json").unlink()  # So that a smaller one can take its place.
+                (run.path / EMPTY_CELL).unlink(missing_ok=True)
             raise
 
 
@@ -84,6 +94,15 @@ def with_keep_out(settings: Settings, mjcf: str, capture: Path | None) -> Settin
     if refusal := model.refusal(model.home, model.home):
         raise Sim2RealError(f"Episodes cannot start at home: {refusal}. Check --keep-out.")
     return replace(settings, task=replace(settings.task, keep_out=boxes))
+
+
+def _backend() -> str:
+    import jax
+
+    from train.devices import use_every_core
+
+    use_every_core()
+    return jax.default_backend()
 
 
 def _check_plain_view(run: RunFolder, settings: Settings) -> None:
@@ -100,7 +119,7 @@ def _with_own_code(settings: Settings, mjcf: str) -> tuple[Settings, dict[str, s
         return settings, {}
     from sim2real_jax import own_code
 
-    if settings.task.reward is not None:
+    if settings.task.reward is not None and not settings.tracks:
         settings = own_code.learning_from_reward(settings)
     return settings, own_code.fingerprints(settings, mjcf)
 

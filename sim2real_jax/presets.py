@@ -94,8 +94,26 @@ _TRANSLATORS = {
         pretraining=PretrainingSettings(updates=500, batch=4, learning_rate=2e-3),
     ),
 }
+# It learns seeing and moving together, mostly by imitating a controller that knows the true state.
+CAMERA_ONLY = Settings(
+    policy="camera-only",
+    steps=250_000,
+    evaluation_interval=50_000,
+    evaluation_episodes=1000,
+    a2c=A2CSettings(
+        environments=64,
+        rollout_steps=2,
+        discount=0.9,
+        trace_decay=0.8,
+        policy_weight=0.1,
+        entropy_weight=0.0003,
+        imitation_weight=1.0,
+    ),
+    sicgan=SicganSettings(updates=800),
+)
 # Table 4.2 and section 4.2.1 of the thesis.
-PAPER = Settings(
+PAPER = replace(
+    CAMERA_ONLY,
     steps=70_000_000,
     seed=123,
     task=MDPS["m2"],
@@ -135,25 +153,28 @@ PAPER = Settings(
     sicgan=SICGAN,
 )
 # No controller is imitated, so the reward alone says what to do.
-FROM_REWARD = A2CSettings(
+FROM_REWARD = replace(
+    CAMERA_ONLY.a2c,
     imitation_weight=0.0,
     policy_weight=1.0,
     entropy_weight=0.003,
     newest_share=0.5,
     learning_rate=2e-3,
 )
-_OUR_LEARNER = Settings(
+_OUR_LEARNER = replace(
+    CAMERA_ONLY,
     steps=35_000,
     randomization=Randomization.none(),
     agent=AgentSettings(steady=False),
-    a2c=A2CSettings(reward_scale=0.02),
+    a2c=replace(CAMERA_ONLY.a2c, reward_scale=0.02),
 )
 _GRASP = replace(_OUR_LEARNER, task=GRASP, steps=120_000)
 PRESETS = {
     "default": Settings(),
+    "camera-only": CAMERA_ONLY,
     "paper": PAPER,
-    "reward": Settings(a2c=FROM_REWARD),
-    **{name: Settings(sicgan=translator) for name, translator in _TRANSLATORS.items()},
+    "reward": replace(CAMERA_ONLY, a2c=FROM_REWARD),
+    **{name: replace(CAMERA_ONLY, sicgan=sicgan) for name, sicgan in _TRANSLATORS.items()},
     **{name: replace(_OUR_LEARNER, task=task) for name, task in MDPS.items()},
     "grasp": _GRASP,
     "grasp-colours": replace(_GRASP, randomization=Randomization.none(second_colour=0.5)),

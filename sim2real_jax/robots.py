@@ -6,6 +6,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from deploy.capture import Capture, open_capture
 from deploy.errors import Sim2RealError, reading
 from envs_mjx.robots import built_in_models
 from envs_mjx.robots.adapting import Unsuitable, adapted
@@ -21,6 +22,13 @@ DEFAULTS = Settings()
 class RobotModel:
     name: str
     mjcf: str
+    # Each joint's least and most angle by its maker. We keep a policy within narrower ones.
+    legal: tuple[tuple[float, float], ...] = ()
+
+    def open_capture(self, folder: Path, field_of_view_degrees: float = 45.0) -> Capture:
+        own = mujoco.MjModel.from_xml_string(self.mjcf).jnt_range
+        ends = np.hstack([own, self.legal or own])
+        return open_capture(folder, ends.min(1), ends.max(1), field_of_view_degrees)
 
 
 Robot = str | Path | RobotModel  # A built-in name, or an MJCF or URDF file.
@@ -31,6 +39,7 @@ def robot_model(robot: Robot, settings: Settings = DEFAULTS) -> RobotModel:
         return robot
     check_group(settings.arm)
     models, file, origins = built_in_models(), Path(robot), None
+    legal: tuple[tuple[float, float], ...] = ()
     given = models.get(robot.lower()) if isinstance(robot, str) else None
     if given is None and not file.is_file():
         raise Sim2RealError(
@@ -42,7 +51,8 @@ def robot_model(robot: Robot, settings: Settings = DEFAULTS) -> RobotModel:
             if given is None:
                 from envs_mjx.robots.importing import imported
 
-                given, origins = imported(file, settings.arm)
+                given, origins, limits = imported(file, settings.arm)
+                legal = tuple(map(tuple, limits.tolist()))
             elif settings.arm.tool:
                 raise Unsuitable("--tool is for a model file. Use --tool-offset")
             mjcf = adapted(given, settings.arm, settings.task)
@@ -51,7 +61,7 @@ def robot_model(robot: Robot, settings: Settings = DEFAULTS) -> RobotModel:
     spec = mujoco.MjSpec.from_string(mjcf)
     if origins:
         say(f"{spec.modelname}: {origins}.\n{_in_flags(spec.compile())}")
-    return RobotModel(spec.modelname, mjcf)
+    return RobotModel(spec.modelname, mjcf, legal)
 
 
 def _in_flags(model: mujoco.MjModel) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import nnx
 
 from deploy.errors import Sim2RealError
 from envs_mjx.keys import new_key
@@ -13,13 +14,15 @@ from nets.agent import Agent
 from nets.settings import ColumnSettings
 from sim2real_jax.lineage import columns
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import restore, run_world
+from sim2real_jax.run_world import restore
 from sim2real_jax.settings import Settings
+from sim2real_jax.stages.tracking_world import policy_world
 from train.a2c import Inheritance, new_agent
-from train.policy import AgentActor
+from train.policy import actor_for
+from train.rl.agent import TrackingAgent, TrackingWorld
 
 
-def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, AgentActor]:
+def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, Any]:
     """`settings` are the run's own, with the code that its record only names."""
     settings = settings or run.settings("agent")
     if isinstance(name := settings.agent.encoder, str):
@@ -27,9 +30,12 @@ def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World,
             f"{run.path} needs the code of your encoder, {name}. In Python, write its policy file "
             "with `export(run, encoder=...)`, and use that."
         )
-    world = run_world(run, settings)
-    agent = restore(run, "agent", _blank_agent(run, world, settings, columns(run)))
-    return world, AgentActor.of(agent, settings.task)
+    world = policy_world(run, settings)
+    if isinstance(world, TrackingWorld):
+        like = jax.eval_shape(lambda: TrackingAgent(world, settings.tracking, rngs=nnx.Rngs(0)))
+    else:
+        like = _blank_agent(run, world, settings, columns(run))
+    return world, actor_for(restore(run, "agent", like), world)
 
 
 def inheritance(

@@ -5,21 +5,21 @@ import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import mujoco
 from filelock import FileLock, Timeout
 
 from deploy.errors import Sim2RealError, check_format, reading
 from deploy.files import PARTIAL, write_whole
 from sim2real_jax import hosts
 from sim2real_jax.resources import shortages_named
-from sim2real_jax.settings import Settings
-from sim2real_jax.settings_json import from_json
+from sim2real_jax.settings import Settings, stored_settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK, UNFINISHED = ".lock", "unfinished"
 LIBRARIES = ("sim2real-jax", "jax", "jaxlib", "flax", "optax", "mujoco-mjx", "numpy", "jax2onnx")
 
@@ -39,13 +39,21 @@ class RunFolder:
             check_format(file, values["format_version"], FORMAT_VERSION)
             return cls(path, values["robot"], values["mjcf"], values["capture_digest"])
 
-    def refuse_others(self) -> None:
-        """The folder must be new, empty, or this same run."""
+    def refuse_others(self, *, any_workspace: bool = False) -> None:
+        """The folder must be new, empty, or this same run.
+
+        Until training begins its workspace may change, which keeps a calibration that was slow.
+        """
         if not self.has("run"):
-            refuse_if_used(self.path)
-        elif (found := RunFolder.open(self.path)) != self:
+            return refuse_if_used(self.path)
+        found = RunFolder.open(self.path)
+        free = any_workspace or not (self.has("plan") or self.has("agent"))
+        if free and _less_workspace(found.mjcf) == _less_workspace(self.mjcf):
+            found = replace(found, mjcf=self.mjcf)
+        if found != self:
             other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
             raise Sim2RealError(f"{self.path} holds a run of another {other}. Choose a new --out.")
+        return None
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -64,7 +72,7 @@ class RunFolder:
                 ) from None
             with held:
                 self.refuse_others()
-                if not self.has("run"):
+                if not self.has("run") or RunFolder.open(self.path) != self:
                     self.write_identity()
                 self.tidy()
                 yield
@@ -90,7 +98,7 @@ class RunFolder:
     def settings(self, stage: str) -> Settings:
         """Those that the stage was run with."""
         with self.record(stage) as record:
-            return from_json(Settings, record["settings"])
+            return stored_settings(record["settings"])
 
     def write(self, stage: str, record: dict[str, Any]) -> None:
         write_whole(self.path / f"{stage}.json", json.dumps(record, indent=2).encode())
@@ -106,6 +114,14 @@ class RunFolder:
                     shutil.rmtree(checkpoint)
         if folder.exists() and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def _less_workspace(mjcf: str) -> str:
+    spec = mujoco.MjSpec.from_string(mjcf)
+    for numeric in list(spec.numerics):
+        if numeric.name.startswith(("target_", "camera_side")):
+            spec.delete(numeric)
+    return mujoco.MjSpec.from_string(spec.to_xml()).to_xml()  # Its numbers are rounded alike.
 
 
 def versions() -> dict[str, str]:

@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 
 from deploy.errors import reading
-from deploy.optics import Calibration, Intrinsics
+from deploy.optics import Calibration, Intrinsics, Size
 from envs_mjx.arm import load_arm
 from envs_mjx.camera import Pinhole
 from envs_mjx.observe import Studio
@@ -29,12 +29,11 @@ use_every_core()
 keep_freed_memory()
 
 
-def as_pinhole(camera: Calibration, size: int) -> Pinhole:
-    """For the frame's centre square at this size."""
+def as_pinhole(camera: Calibration, size: Size) -> Pinhole:
     lens = camera.intrinsics.for_policy(size)
     parts = (camera.position, camera.rotation, [lens.fx, lens.fy], [lens.cx, lens.cy])
     position, rotation, focal, centre = (jnp.asarray(np.array(part, np.float32)) for part in parts)
-    return Pinhole(position, rotation, focal, centre, size, size)
+    return Pinhole(position, rotation, focal, centre, lens.width, lens.height)
 
 
 def as_calibration(camera: Pinhole) -> Calibration:

@@ -8,8 +8,9 @@ import tyro
 
 from deploy.errors import Sim2RealError
 from envs_mjx.settings import ArmSettings, Randomization, TaskSettings
-from nets.settings import AgentSettings, ColumnSettings
+from nets.settings import AgentSettings, ColumnSettings, TrackingSettings
 from sim2real_jax.settings_checks import check_group, check_randomization, check_task
+from sim2real_jax.settings_json import from_json
 from train.settings import (
     A2CSettings,
     CameraGuess,
@@ -25,23 +26,25 @@ Group = TypeVar("Group")
 class Settings:
     """How to train."""
 
-    steps: int = 250_000
+    policy: Annotated[Literal["tracking", "camera-only"], tyro.conf.Suppress] = "tracking"
+    """The kind of policy. A preset chooses it, with the learner's settings that suit it."""
+    steps: int = 2_500_000
     """Environment steps to train the policy for."""
     seed: int = 0
     """Seed of everything random."""
     image_size: int = 64
-    """Side of the policy's image, in pixels."""
+    """Side of the camera-only policy's image, in pixels."""
     shadows: bool = True
     """Draw shadows on the table."""
     translate: bool = True
-    """Pass frames through the translator. Without it, a capture gives only its camera."""
+    """Pass drawn frames through the translator."""
     real_to_sim: bool = False
     """Train on plain frames, and put a translator from the camera's frames in the policy file."""
     check_translator: bool = True
     """Refuse to train a policy on a translator that has failed its checks."""
-    evaluation_interval: int = 50_000
+    evaluation_interval: int = 1_250_000
     """Steps between tries of the policy on 40 fixed episodes. The best checkpoint is kept."""
-    evaluation_episodes: int = 1000
+    evaluation_episodes: int = 200
     """Simulated episodes that score the finished policy."""
     export: bool = True
     """Write the policy file. Experiments that stay in simulation finish sooner without."""
@@ -50,6 +53,7 @@ class Settings:
     arm: Annotated[ArmSettings, tyro.conf.arg(name="")] = field(default_factory=ArmSettings)
     task: Annotated[TaskSettings, tyro.conf.arg(name="")] = field(default_factory=TaskSettings)
     randomization: Randomization = field(default_factory=Randomization)
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
     agent: AgentSettings = field(default_factory=AgentSettings)
     student: ColumnSettings = field(default_factory=ColumnSettings)
     knowledge: KnowledgeSettings = field(default_factory=KnowledgeSettings)
@@ -57,6 +61,14 @@ class Settings:
     sicgan: SicganSettings = field(default_factory=SicganSettings)
     distil: DistillationSettings = field(default_factory=DistillationSettings)
     camera: CameraGuess = field(default_factory=CameraGuess)
+
+    @property
+    def tracks(self) -> bool:
+        return self.policy == "tracking"
+
+    @property
+    def network(self) -> TrackingSettings | AgentSettings:
+        return self.tracking if self.tracks else self.agent
 
     @property
     def translator_size(self) -> int:
@@ -94,13 +106,18 @@ class Settings:
             raise Sim2RealError("real_to_sim needs a translator. Leave out --no-translate.")
 
 
+def stored_settings(values: dict[str, Any]) -> Settings:
+    """From a run or a policy file. Those of format version 1 name no policy, and are camera-only."""
+    return from_json(Settings, {"policy": "camera-only"} | values)
+
+
 def without_own_code(settings: Settings) -> Settings:
     task, agent = replace(settings.task, reward=None), replace(settings.agent, encoder=None)
     return replace(settings, task=task, agent=agent)
 
 
-def where_untouched(group: Group, values: dict[str, Any]) -> Group:
-    """With these values, for the settings that are still at their defaults."""
-    usual = type(group)()
+def where_untouched(group: Group, values: dict[str, Any], usual: Group | None = None) -> Group:
+    """With these values, for the settings that are still at their defaults, or as in `usual`."""
+    usual = usual or type(group)()
     untouched = (name for name in values if getattr(group, name) == getattr(usual, name))
     return replace(group, **{name: values[name] for name in untouched})  # type: ignore[type-var]

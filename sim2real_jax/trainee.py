@@ -64,7 +64,7 @@ class Trainee:
     def resumed(self, like: Training) -> Training:
         """For one that has `done` some. `like` gives only shapes."""
         both = self._unfinished.load(self.done, (like, like.learner.agent))
-        self.interim.best_agent = both[1]
+        self.interim.best_agent = both[1] if self.interim.rows else None
         return both[0]
 
     def note(self, figures: Row, seconds: float | None, agent: Callable[[], Agent]) -> bool:
@@ -82,7 +82,8 @@ class Trainee:
             tally.sums = {}
         between = max(self.settings.evaluation_interval // self.settings.a2c.batch, 1)
         at_interval = tally.done % between == 0 and rollouts - tally.done > between / 2
-        if tried := at_interval or tally.done == 1:
+        # An untrained tracking policy finds nothing, and its frames are slow to draw.
+        if tried := at_interval or (tally.done == 1 and not self.settings.tracks):
             self.interim.add(agent(), self.steps)
         if tried or time.monotonic() > self._logged + LOG_EVERY_S:
             self._log()
@@ -90,7 +91,8 @@ class Trainee:
 
     def save(self, training: Training) -> None:
         record = {"tally": asdict(self._tally), "curve": self.interim.rows}
-        self._unfinished.save(self.done, (training, self.interim.best_agent), record)
+        best = self.interim.best_agent or training.learner.agent
+        self._unfinished.save(self.done, (training, best), record)
 
     def keep(self, last: Agent, most_episodes: int) -> tuple[Agent, int]:
         """Store the best checkpoint, of which `last` is one. Gives it and its steps."""

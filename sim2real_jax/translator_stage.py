@@ -23,19 +23,19 @@ from train.poses import random_poses
 from train.sicgan import Fit, FitState, pretraining
 from train.translator_check import HeldOut
 
-MOST_PAIRS = 4000  # More would only cost memory: the default fit draws 6,400 times in all.
-FEWEST_HELD_OUT, MOST_MEASURED, VALIDATED = 2, 64, 32
+MOST_MEASURED, VALIDATED = 64, 32
 
 
 def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
+    split = cell.capture.split(settings.seed, settings.sicgan.held_out_share)
     with stage("Pairing the photos with drawings"):
-        showing = _showing(run, cell, settings)
+        showing = _showing(run, cell, settings, np.concatenate(split))
     pairs, sicgan = showing.pairs, settings.sicgan
     if not pairs.posed:
         if not sicgan.adversarial_weight:
             raise Sim2RealError("Unpaired photos need a sicgan.adversarial_weight above 0.")
         sicgan = replace(sicgan, paired_weight=0.0)
-    count = max(round(sicgan.held_out_share * len(pairs.photos)), FEWEST_HELD_OUT)
+    count = len(split[0])
     held_out, rows = np.split(np.arange(len(pairs.photos)), [count])
     first = _pretrain(run, showing, rows, settings) if sicgan.pretraining.updates else None
 
@@ -71,9 +71,8 @@ def fit_translator(run: RunFolder, cell: Cell, settings: Settings) -> None:
     )
 
 
-def _showing(run: RunFolder, cell: Cell, settings: Settings) -> Showing:
+def _showing(run: RunFolder, cell: Cell, settings: Settings, order: np.ndarray) -> Showing:
     capture, side = cell.capture, settings.translator_size
-    order = np.random.default_rng(settings.seed).permutation(len(capture.files))[:MOST_PAIRS]
     scene, posed = run_scene(run, settings, side), capture.has_joints
     joints = capture.joints[order] if posed else random_poses(scene.arm, len(order), settings.seed)
     pairs = pair_up(scene, capture.photos(side, order), joints, posed, settings.sicgan.batch)

@@ -1,5 +1,8 @@
 """The one update of synchronous A2C, on a rollout and on earlier ones."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import optax
 from flax import nnx, struct
@@ -23,12 +26,12 @@ SQUARES_DECAY = 0.99
 
 
 class Learner(struct.PyTreeNode):
-    agent: Agent
+    agent: Any  # An `Agent`, or a `TrackingAgent`.
     optimizer: optax.OptState
 
     @classmethod
     def of(cls, agent: Agent, settings: A2CSettings) -> "Learner":
-        return cls(agent, _optimizer(settings, 1).init(agent))
+        return cls(agent, optimizer(settings, 1).init(agent))
 
 
 class Inheritance(struct.PyTreeNode):
@@ -88,16 +91,27 @@ def improve(
         losses = measure_losses(agent.decide(features), found, values, seen.targets, on_policy)
         return total_loss(settings, losses), losses
 
-    agent = learner.agent
-    gradients, losses = mean_over_devices(jax.grad(loss, has_aux=True)(behaviour or agent))
-    changes, state = _optimizer(settings, updates).update(gradients, learner.optimizer, agent)
-    agent = optax.apply_updates(agent, changes)
+    rule = optimizer(settings, updates)
+    agent, state, losses = descend(rule, loss, learner.agent, learner.optimizer, behaviour)
     figures = {f"{name}_loss": value for name, value in vars(losses).items()}
     figures["entropy"] = figures.pop("entropy_loss")
     return Learner(agent, state), figures | {"weight_norm": optax.tree.norm(ravel_pytree(agent)[0])}
 
 
-def _optimizer(settings: A2CSettings, updates: int) -> optax.GradientTransformation:
+def descend(
+    rule: optax.GradientTransformation,
+    loss: Callable[[Any], tuple[Scalar, Any]],
+    network: Any,
+    state: optax.OptState,
+    at: Any = None,
+) -> tuple[Any, optax.OptState, Any]:
+    """One step on the mean gradient of all devices. Also gives the mean of the loss's metrics."""
+    gradients, metrics = mean_over_devices(jax.grad(loss, has_aux=True)(at or network))
+    changes, state = rule.update(gradients, state, network)
+    return optax.apply_updates(network, changes), state, metrics
+
+
+def optimizer(settings: A2CSettings, updates: int) -> optax.GradientTransformation:
     peak = settings.learning_rate
     rate = falling_rate(peak, updates) if settings.schedule == "falling" else peak
     steps = optax.chain(

@@ -10,6 +10,7 @@ from envs_mjx.arrays import Scalar
 from envs_mjx.reach import Outcome
 from nets.agent import Decision
 from nets.finder import Sightings
+from train.devices import mean_over_devices
 from train.settings import A2CSettings
 
 Steps = Float[Array, "time batch"]
@@ -30,10 +31,15 @@ class Targets(struct.PyTreeNode):
     present: Bool[Array, "time batch"]
 
 
-class Losses(struct.PyTreeNode):
+class A2CLosses(struct.PyTreeNode):
     policy: Scalar
     value: Scalar
     entropy: Scalar
+
+
+class Losses(A2CLosses):
+    """With the camera-only policy's supervised ones."""
+
     imitation: Scalar
     geometry: Scalar
     arrival: Scalar
@@ -59,6 +65,37 @@ def advantages(
         return advantage, advantage
 
     return jax.lax.scan(back, jnp.zeros_like(last_value), (errors, outcome), reverse=True)[1]
+
+
+def normalized(advantage: Steps) -> Steps:
+    """To mean 0 and standard deviation 1, over every device's part of the batch."""
+    mean, square = mean_over_devices((advantage.mean(), jnp.mean(advantage**2)))
+    return (advantage - mean) / jnp.sqrt(jnp.abs(square - mean**2) + 1e-8)
+
+
+def a2c_losses(
+    log_prob: Steps,
+    entropy: Steps,
+    values: Steps,
+    advantage: Steps,
+    returns: Steps,
+    on_policy: Bool[Array, "batch"] | bool = True,
+) -> A2CLosses:
+    """They hold only for the rollouts that the present policy made."""
+    return A2CLosses(
+        policy=-jnp.mean(on_policy * log_prob * advantage),
+        value=0.5 * jnp.mean(on_policy * (values - returns) ** 2),
+        entropy=jnp.mean(on_policy * entropy),
+    )
+
+
+def a2c_total(settings: A2CSettings, losses: A2CLosses) -> Scalar:
+    total = (
+        settings.policy_weight * losses.policy
+        + settings.value_weight * losses.value
+        - settings.entropy_weight * losses.entropy
+    )
+    return total * (settings.rollout_steps if settings.sum_steps else 1)
 
 
 def spread_over_levels(actions: Array, levels: Float[Array, "... levels"]) -> Array:
@@ -88,7 +125,6 @@ def measure_losses(
     targets: Targets,
     on_policy: Bool[Array, "batch"],
 ) -> Losses:
-    """A2C's own terms hold only for the rollouts that the present policy made."""
     log_odds = jax.nn.log_softmax(decision.logits)
     chosen = jnp.sum(jax.nn.one_hot(targets.choice, log_odds.shape[-1]) * log_odds, (-2, -1))
     geometry = arrival = landmarks = jnp.zeros(())
@@ -98,10 +134,9 @@ def measure_losses(
         errors = optax.huber_loss(decision.geometry, targets.geometry, delta=0.1) / 0.1
         geometry = jnp.mean(errors)
         arrival = optax.sigmoid_binary_cross_entropy(decision.arrival, 1.0 * targets.arrived).mean()
+    entropy = -jnp.sum(jnp.exp(log_odds) * log_odds, (-2, -1))
     return Losses(
-        policy=-jnp.mean(on_policy * chosen * targets.advantage),
-        value=0.5 * jnp.mean(on_policy * (values - targets.value) ** 2),
-        entropy=-jnp.mean(on_policy * jnp.sum(jnp.exp(log_odds) * log_odds, (-2, -1))),
+        **vars(a2c_losses(chosen, entropy, values, targets.advantage, targets.value, on_policy)),
         imitation=-jnp.sum(targets.taught * log_odds, -1).mean(),
         geometry=geometry,
         arrival=arrival,
@@ -110,13 +145,11 @@ def measure_losses(
 
 
 def total_loss(settings: A2CSettings, losses: Losses) -> Scalar:
-    total = (
-        settings.policy_weight * losses.policy
-        + settings.value_weight * losses.value
-        - settings.entropy_weight * losses.entropy
-        + settings.imitation_weight * losses.imitation
+    supervised = (
+        settings.imitation_weight * losses.imitation
         + settings.geometry_weight * losses.geometry
         + settings.arrival_weight * losses.arrival
         + settings.landmark_weight * losses.landmarks
     )
-    return total * (settings.rollout_steps if settings.sum_steps else 1)
+    steps = settings.rollout_steps if settings.sum_steps else 1
+    return a2c_total(settings, losses) + supervised * steps

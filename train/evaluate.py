@@ -5,24 +5,26 @@ The actor is called from Python, so that it may be an ONNX model and share the w
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array
 
 from envs_mjx.arrays import choose
 from envs_mjx.keys import new_key
 from envs_mjx.reach import Reach
+from envs_mjx.tasks.types import Action, Observation
 from envs_mjx.world import World, WorldState
 from train.devices import SPLIT, WHOLE, compiling, mesh_for, place, spread
-from train.policy import Actor, AgentActor
+from train.policy import Actor
 from train.scores import PUBLISHED_DISTANCES, Played, miss
 
-BATCH = 40
+BATCH, MOST_IDLE = 40, 3
 
 
 class Truth(NamedTuple):
@@ -36,11 +38,11 @@ class Truth(NamedTuple):
 class Moment(NamedTuple):
     """What a batch of episodes shows before a step, and what the actor makes of it."""
 
-    images: Array
+    seen: Observation
     levels: Array
     truth: Truth
     memory: Array | np.ndarray
-    arrived: Array
+    action: Action
 
 
 def moments(
@@ -52,14 +54,18 @@ def moments(
     """
     task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
     mesh = mesh_for(BATCH)
-    start, advance = _compiled(mesh)
+    start, advance, decide = _compiled(mesh)
     world = place(world.replace(task=task), mesh, WHOLE)
-    act: Any = (place(actor, mesh, WHOLE) if isinstance(actor, AgentActor) else actor).act
+    compiled = isinstance(actor, struct.PyTreeNode)
+    act: Any = partial(decide, place(actor, mesh, WHOLE)) if compiled else actor.act
     actions = place(np.zeros((BATCH, task.arm.joint_count), np.float32), mesh, SPLIT)
     numbers, anew = np.arange(first, first + BATCH), np.ones(BATCH, bool)
     with compiling() as begin:
         like = begin(start, world, seed, numbers)
-        begin(advance, world, like, actions, anew, like)
+        _, *shown, _ = begin(advance, world, like, actions, anew, like)
+        if compiled:
+            blank = place(actor.first_memory(numbers), mesh, SPLIT)
+            begin(decide, *act.args, shown[0], blank, shown[1])
     dealt, episodes = numbers, (spare := start(world, seed, numbers))
     memory: Any = np.float32(0)
     while True:
@@ -68,26 +74,34 @@ def moments(
         if anew.any():
             blank = actor.first_memory(np.asarray(spare.task.kind))
             memory = place(np.where(anew[:, None], blank, memory), mesh, SPLIT)
-        episodes, images, levels, truth = advance(world, episodes, actions, anew, spare)
-        *given, arrived = act(images, memory, levels)
-        over = yield Moment(images, levels, truth, memory, arrived)
+        episodes, seen, levels, truth = advance(world, episodes, actions, anew, spare)
+        action, following = act(seen, memory, levels)
+        over = yield Moment(seen, levels, truth, memory, action)
         anew = np.zeros(BATCH, bool) if over is None else over
-        (actions, memory), numbers = place(given, mesh, SPLIT), numbers + BATCH * anew
+        (actions, memory), numbers = (
+            place((action.move, following), mesh, SPLIT),
+            numbers + BATCH * anew,
+        )
 
 
 def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool = True) -> Played:
-    """Each episode goes on until the actor says it has arrived, or if it cannot, gets there."""
+    """Each episode goes on until the actor says it has arrived, or if it cannot, gets there.
+
+    One in which a tracking policy has stopped for good, as it knows the view no more, ends too.
+    """
     length = int(world.task.settings.horizon) + 1
     nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
     seen, over = moments(world, actor, seed, 0, target), None
     history: list[tuple] = []
-    numbers, ages = np.arange(BATCH), np.zeros(BATCH, int)
+    numbers, (ages, idle) = np.arange(BATCH), np.zeros((2, BATCH), int)
     began, lasts = np.zeros((2, episodes), int)  # Where each episode is in the history.
     while (numbers < episodes).any():
         now = seen.send(over)
-        truth, arrived = jax.device_get((now.truth, now.arrived))
+        truth, action = jax.device_get((now.truth, now.action))
+        arrived, halted = action.arrived, action.target is not None and ~action.move.any(-1)
+        idle = halted * (idle * (ages > 0) + 1)
         distances = np.linalg.norm(truth.tools - truth.goals, axis=-1)
-        ended = arrived | (miss(distances, truth.angles) <= nearest)
+        ended = arrived | (idle >= MOST_IDLE) | (miss(distances, truth.angles) <= nearest)
         over = (ended | (ages == length - 1)) & (numbers < episodes)
         began[numbers[over]], lasts[numbers[over]] = len(history) - ages[over], len(history)
         history.append((*truth, arrived, ended))
@@ -110,11 +124,16 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
 
 
 @cache
-def _compiled(mesh: Mesh) -> tuple[Any, Any]:
+def _compiled(mesh: Mesh) -> tuple[Any, Any, Any]:
     return (
         spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT, rare=True),
         spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, SPLIT, SPLIT), SPLIT),
+        spread(_decide, mesh, (WHOLE, SPLIT, SPLIT, SPLIT), SPLIT),
     )
+
+
+def _decide(actor: Any, seen: Observation, memory: Array, levels: Array) -> tuple[Action, Array]:
+    return actor.batched(seen, memory, levels)
 
 
 def _start(world: World, seed: Array, numbers: Array) -> WorldState:
@@ -125,13 +144,18 @@ def _start(world: World, seed: Array, numbers: Array) -> WorldState:
 
 def _advance(
     world: World, episodes: WorldState, actions: Array, anew: Array, spare: WorldState
-) -> tuple[WorldState, Array, Array, Truth]:
+) -> tuple[WorldState, Observation, Array, Truth]:
     after, outcome = jax.vmap(world.step)(episodes, actions)
     episodes = choose(anew, spare, after)
     states = episodes.task
     pose, angles = states.pose, world.task.angle(states)
     truth = Truth(states.goal, pose.tool, angles, pose.joints, outcome.refused)
-    return episodes, world.observe(episodes), world.task.levels(states), truth
+    return (
+        episodes,
+        Observation(world.observe(episodes), pose.joints),
+        world.task.levels(states),
+        truth,
+    )
 
 
 @jax.jit

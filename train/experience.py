@@ -12,7 +12,7 @@ from envs_mjx.reach import Reach
 from envs_mjx.teacher import teacher_action
 from envs_mjx.world import World
 from nets.agent import Agent
-from train.a2c_loss import Targets, advantages, spread_over_levels
+from train.a2c_loss import Targets, advantages, normalized, spread_over_levels
 from train.devices import mean_over_devices
 from train.rollout import Playing, Step, rollout
 from train.settings import A2CSettings
@@ -46,13 +46,9 @@ def collect(
     last_value = agent.value(last_features, jax.vmap(world.task.critic_view)(following.states.task))
     latest = experience_of(settings, world.task, agent, steps, playing.memory, last_value)
     targets = latest.targets
-    gained = targets.advantage
-    rates, mean, square = mean_over_devices(
-        jax.tree.map(jnp.mean, (vars(steps.outcome), gained, gained**2))
-    )
+    rates = mean_over_devices(jax.tree.map(jnp.mean, vars(steps.outcome)))
     if settings.normalize_advantages:
-        spread = jnp.sqrt(jnp.abs(square - mean**2) + 1e-8)
-        targets = targets.replace(advantage=(gained - mean) / spread)
+        targets = targets.replace(advantage=normalized(targets.advantage))
     return latest.replace(targets=targets).swapped(), following, rates
 
 

@@ -1,5 +1,7 @@
 """Freezing an agent into one ONNX file."""
 
+from collections.abc import Callable
+from typing import Any
 from unittest.mock import patch
 
 import jax
@@ -8,10 +10,13 @@ import numpy as np
 import onnx
 from jaxtyping import Array
 
-from envs_mjx.arrays import resized
+from envs_mjx.arrays import resized, unstored
+from envs_mjx.tasks.types import Observation
 from envs_mjx.world import World
 from nets.generator import Generator
+from nets.policy.tracker import Track
 from train.policy import AgentActor
+from train.rl.actor import TrackingActor
 
 INPUTS = ["image", "memory"]
 OUTPUTS = ["joint_delta", "next_memory", "arrived"]
@@ -40,36 +45,90 @@ def export_policy(
         if to_plain is not None:
             plain = jnp.clip(to_plain(image.astype(jnp.float32) / 255), 0.0, 1.0)
             image = 255 * resized(plain, world.image_size)
-        action, memory, arrived = actor(image, memory, levels)
-        return (action * largest_step, memory, arrived)[: len(outputs)]
+        action, memory = actor(image, memory, levels)
+        return (action.move * largest_step, memory, action.arrived)[: len(outputs)]
 
     (batch,) = jax.export.symbolic_shape("N")
     inputs = [
         jax.ShapeDtypeStruct((batch, side, side, 3), jnp.uint8),
         jax.ShapeDtypeStruct((batch, actor.agent.memory_size), jnp.float32),
     ]
+    model = _converted(policy, inputs, INPUTS, outputs)
+    onnx.helper.set_model_props(model, metadata)
+    return model.SerializeToString()
+
+
+def export_tracking_policy(
+    actor: TrackingActor,
+    metadata: dict[str, str],
+    size: tuple[int, int],
+    sources: np.ndarray | None,
+) -> bytes:
+    """For whole frames of this width and height. `sources` are as in `export_policy`."""
+    arm, (width, height) = actor.task.arm, size
+
+    def policy(image: Array, memory: Array, joints: Array) -> tuple[Array, ...]:
+        if sources is not None:
+            image = _remapped(image[None], sources)[0]
+        action, memory = actor(Observation(image, joints), memory)
+        return (
+            action.move * arm.largest_step,
+            memory,
+            action.arrived,
+            action.target,
+            action.target_seen,
+        )  # type: ignore[return-value]
+
+    inputs = [
+        jax.ShapeDtypeStruct((height, width, 3), jnp.uint8),
+        jax.ShapeDtypeStruct((Track.SIZE,), jnp.float32),
+        jax.ShapeDtypeStruct((arm.joint_count,), jnp.float32),
+    ]
+    names = [*INPUTS, "joints"], [*OUTPUTS, "target", "target_seen"]
+    with unstored():
+        model = _converted(policy, inputs, *([f"one_{name}" for name in each] for each in names))
+    _over_a_batch(model, *names)
+    onnx.helper.set_model_props(model, metadata)
+    return model.SerializeToString()
+
+
+def _over_a_batch(model: onnx.ModelProto, inputs: list[str], outputs: list[str]) -> None:
+    """Make a graph for one frame the body of a loop over a first axis, with these names."""
+    body = model.graph
+
+    def batched(name: str, one: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
+        kind = one.type.tensor_type
+        shape = ["N", *(axis.dim_value for axis in kind.shape.dim)]
+        return onnx.helper.make_tensor_value_info(name, kind.elem_type, shape)
+
+    loop = onnx.helper.make_node("Scan", inputs, outputs, body=body, num_scan_inputs=len(inputs))
+    ends = list(map(batched, inputs, body.input)), list(map(batched, outputs, body.output))
+    model.graph.CopyFrom(onnx.helper.make_graph([loop], body.name, *ends))
+
+
+def _converted(
+    policy: Callable[..., Any], inputs: list[Any], names: list[str], outputs: list[str]
+) -> onnx.ModelProto:
     # jax2onnx would leave its own cumsum in JAX, and its own operations in JAX's caches.
     with patch.object(jnp, "cumsum", jnp.cumsum):
         from jax2onnx import to_onnx  # Takes seconds.
 
         try:
-            model = to_onnx(
-                policy, inputs, model_name="sim2real", input_names=INPUTS, output_names=outputs
+            return to_onnx(
+                policy, inputs, model_name="sim2real", input_names=names, output_names=outputs
             )
         finally:
             jax.clear_caches()
-    onnx.helper.set_model_props(model, metadata)
-    return model.SerializeToString()
 
 
 def _remapped(images: Array, sources: np.ndarray) -> Array:
-    side = len(sources)
-    corner = np.floor(sources).clip(max=side - 2).reshape(-1, 2)
+    height, width = sources.shape[:2]
+    corner = np.floor(sources).clip(max=[width - 2, height - 2]).reshape(-1, 2).astype(np.float32)
     across, down = (sources.reshape(-1, 2) - corner).T[..., None]
     first, pixels = (
-        (corner @ [1, side]).astype(np.int32),
-        images.reshape(-1, side**2, 3).astype(jnp.float32),
+        (corner @ [1, width]).astype(np.int32),
+        images.reshape(-1, height * width, 3).astype(jnp.float32),
     )
-    a, b, c, d = (jnp.take(pixels, first + step, axis=1) for step in (0, 1, side, side + 1))
+    a, b, c, d = (jnp.take(pixels, first + step, axis=1) for step in (0, 1, width, width + 1))
     upper, lower = a + across * (b - a), c + across * (d - c)
-    return (upper + down * (lower - upper)).reshape(-1, side, side, 3)
+    return (upper + down * (lower - upper)).reshape(-1, height, width, 3)

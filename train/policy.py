@@ -6,24 +6,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array
 
 from envs_mjx.settings import TaskSettings
+from envs_mjx.tasks.types import Action, Observation
+from envs_mjx.world import World
 from nets.agent import Agent, Memory
 from nets.encoders import Images
-
-Move = tuple[Float[Array, "batch joints"], Memory, Bool[Array, "batch"]]
+from train.rl.actor import TrackingActor
+from train.rl.agent import TrackingAgent, TrackingWorld
 
 
 class Actor(Protocol):
-    """`act` gives each joint's action, the next memory, and whether it has arrived."""
+    """`act` takes a batch, and gives its actions and the next memory."""
 
     def first_memory(self, kind: np.ndarray) -> np.ndarray: ...
 
     @property
     def tells_arrival(self) -> bool: ...
 
-    def act(self, images: Any, memory: Any, levels: Any) -> tuple[Any, ...]: ...
+    def act(self, seen: Observation, memory: Any, levels: Any) -> tuple[Action, Any]: ...
 
 
 class AgentActor(struct.PyTreeNode):
@@ -44,10 +46,13 @@ class AgentActor(struct.PyTreeNode):
         cells = np.zeros((len(kind), self.agent.cells_size))
         return np.c_[cells, kind[:, None] == np.arange(self.agent.kinds)].astype(np.float32)
 
-    def act(self, images: Images, memory: Memory, levels: Array) -> Move:
-        return jax.jit(AgentActor.__call__)(self, images, memory, levels)
+    def act(self, seen: Observation, memory: Memory, levels: Array) -> tuple[Action, Memory]:
+        return jax.jit(AgentActor.batched)(self, seen, memory, levels)
 
-    def __call__(self, images: Images, memory: Memory, levels: Array) -> Move:
+    def batched(self, seen: Observation, memory: Memory, levels: Array) -> tuple[Action, Memory]:
+        return self(seen.image, memory, levels)
+
+    def __call__(self, images: Images, memory: Memory, levels: Array) -> tuple[Action, Memory]:
         features, memory = self.agent(self.agent.steadied(images)[0], memory)
         decision = self.agent.decide(features)
         logits = decision.logits
@@ -57,5 +62,12 @@ class AgentActor(struct.PyTreeNode):
             chances = jax.nn.one_hot(jnp.argmax(logits, -1), logits.shape[-1])
         action = jnp.clip(jnp.sum(chances * levels, -1), -1.0, 1.0)
         if decision.arrival is None or not self.tells_arrival:
-            return action, memory, jnp.zeros(action.shape[0], bool)
-        return action, memory, decision.arrival > 0
+            return Action(action, jnp.zeros(action.shape[0], bool)), memory
+        return Action(action, decision.arrival > 0), memory
+
+
+def actor_for(agent: Agent | TrackingAgent, world: World) -> AgentActor | TrackingActor:
+    if isinstance(agent, TrackingAgent):
+        assert isinstance(world, TrackingWorld)
+        return TrackingActor.of(agent, world)
+    return AgentActor.of(agent, world.task.settings)

@@ -7,6 +7,7 @@ import numpy as np
 PUBLISHED_DISTANCES = (0.05, 0.10)
 PUBLISHED_DEGREES = (15, 20)  # That go with those, where the gripper's turn counts.
 Z_95 = 1.96
+UNRECORDED = dict.fromkeys(["stopped_1cm", "false_arrivals", "stopped_2cm"])
 
 
 def miss(distances: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -19,12 +20,15 @@ def miss(distances: np.ndarray, degrees: np.ndarray) -> np.ndarray:
 class Evaluation:
     """Shares of the episodes, unless the name says otherwise. An episode ends on `arrived`."""
 
-    reached_10cm: float
-    reached_5cm: float
-    stopped_10cm: float
-    stopped_5cm: float
-    said_arrived: float
+    stopped_1cm: float | None  # These three are None in a record from a run of format version 1.
+    false_arrivals: float | None  # It said that it had arrived, over 5 cm from the goal.
+    stopped_2cm: float | None
     median_error_cm: float
+    stopped_5cm: float
+    stopped_10cm: float
+    reached_5cm: float
+    reached_10cm: float
+    said_arrived: float
     mean_steps: float
     refused_steps: int
     episodes: int
@@ -171,6 +175,9 @@ def summarize(
 ) -> Evaluation:
     """One value an episode. Metres: the least and last `miss`, and the last distance."""
     return Evaluation(
+        stopped_1cm=float(np.mean(final <= 0.01)),
+        false_arrivals=float(np.mean((arrived > 0) & (final > 0.05))),
+        stopped_2cm=float(np.mean(final <= 0.02)),
         reached_10cm=float(np.mean(nearest <= 0.10)),
         reached_5cm=float(np.mean(nearest <= 0.05)),
         stopped_10cm=float(np.mean(final <= 0.10)),

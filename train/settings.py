@@ -9,20 +9,20 @@ from nets.settings import ColumnSettings, DiscriminatorSettings, GeneratorSettin
 
 @dataclass(frozen=True)
 class A2CSettings:
-    """Synchronous advantage actor-critic, with extra losses that use the true state."""
+    """Synchronous advantage actor-critic. The camera-only policy adds supervised losses."""
 
-    environments: int = field(default=64, metadata=STATIC)
-    """Episodes that run side by side."""
-    rollout_steps: int = field(default=2, metadata=STATIC)
+    environments: int = field(default=1024, metadata=STATIC)
+    """Episodes that run side by side. A GPU runs 4,096 unless this is changed."""
+    rollout_steps: int = field(default=4, metadata=STATIC)
     """Steps of each in one rollout."""
     restyle: bool = field(default=True, metadata=STATIC)
-    """Draw a new look for each rollout, and not only for each episode."""
+    """Camera-only: draw a new look for each rollout, and not only for each episode."""
     updates_a_rollout: int = field(default=2, metadata=STATIC)
-    """Gradient steps after each rollout."""
+    """Camera-only: gradient steps after each rollout."""
     replay_steps: int = field(default=32_768, metadata=STATIC)
-    """Recent steps that are kept for the extra losses. Their frames take at most 2 GB."""
+    """Camera-only: recent steps kept for the supervised losses. They take at most 2 GB."""
     newest_share: float = 0.15
-    """Share of each batch that is from the newest rollout, and so counts for A2C's own terms."""
+    """Camera-only: share of a batch that is from the newest rollout, and counts for A2C."""
     learning_rate: float = 3e-3
     """Peak learning rate."""
     schedule: Literal["falling", "constant"] = field(default="falling", metadata=STATIC)
@@ -35,24 +35,24 @@ class A2CSettings:
     """Give each batch's advantages mean 0 and standard deviation 1."""
     sum_steps: bool = field(default=False, metadata=STATIC)
     """Sum the loss over a rollout's steps, as published, where ours takes the mean."""
-    discount: float = 0.9
+    discount: float = 0.8
     """Discount of future reward."""
-    trace_decay: float = 0.8
+    trace_decay: float = 0.7
     """Lambda of generalized advantage estimation."""
-    policy_weight: float = 0.1
+    policy_weight: float = 1.0
     """Weight of the policy gradient."""
     value_weight: float = 0.5
     """Weight of the critic's squared error."""
-    entropy_weight: float = 0.0003
+    entropy_weight: float = 0.0
     """Weight of the entropy bonus."""
-    imitation_weight: float = 1.0
-    """Weight of matching a controller that knows the true state."""
+    imitation_weight: float = 0.0
+    """Camera-only: weight of matching a controller that knows the true state."""
     geometry_weight: float = 3.0
-    """Weight of guessing the joints, the tool and the goal."""
+    """Camera-only: weight of guessing the joints, the tool and the goal."""
     arrival_weight: float = 1.0
-    """Weight of telling when the tool is at the goal."""
+    """Camera-only: weight of telling when the tool is at the goal."""
     landmark_weight: float = 0.5
-    """Weight of finding the target and the joints in the frame."""
+    """Camera-only: weight of finding the target and the joints in the frame."""
     gradient_limit: float = 5.0
     """Gradients are scaled down to at most this norm."""
 
@@ -116,7 +116,7 @@ class SicganSettings:
 
     generator: GeneratorSettings = field(default_factory=GeneratorSettings)
     discriminator: DiscriminatorSettings = field(default_factory=DiscriminatorSettings)
-    updates: int = 800
+    updates: int = 250
     """Updates of the generators and the discriminators."""
     batch: int = 8
     """Photos in each update."""

@@ -15,7 +15,7 @@ from envs_mjx.keys import as_key, new_key
 from envs_mjx.ranges import Ranges
 from envs_mjx.settings import TaskSettings
 from envs_mjx.world import World
-from nets.settings import AgentSettings
+from nets.settings import AgentSettings, TrackingSettings
 from train import replay
 from train.a2c import Inheritance, Learner, improve, new_agent
 from train.devices import EACH, MEMBERS, SPLIT, WHOLE, compiling, place, spread
@@ -29,6 +29,7 @@ MOST_REPLAY_BYTES = 2 * 10**9
 # For one step: what is kept beside its frame, and XLA's working space for each of its pixels.
 KEPT_BYTES, WORKING_BYTES = 1500, 100
 LEARNER_BYTES = 30 * 10**6
+UNDRAWN_PIXELS = 100  # A step with no frame takes as much working space as so many.
 
 Figures = dict[str, Scalar]
 
@@ -41,15 +42,25 @@ class Recipe(struct.PyTreeNode):
     a2c: A2CSettings
     seed: int
     rollouts: int
-    network: AgentSettings = struct.field(pytree_node=False)
+    network: Any = struct.field(pytree_node=False)
     slots: int = struct.field(pytree_node=False)  # Rollouts that each environment keeps.
     pixels: int = struct.field(pytree_node=False)
 
     @classmethod
     def of(
-        cls, world: World, network: AgentSettings, a2c: A2CSettings, steps: int, seed: int
+        cls,
+        world: World,
+        network: AgentSettings | TrackingSettings,
+        a2c: A2CSettings,
+        steps: int,
+        seed: int,
     ) -> "Recipe":
         pixels, rollouts = world.image_size**2, max(steps // a2c.batch, 1)
+        if isinstance(network, TrackingSettings):  # It keeps no frames, and draws few.
+            camera = world.studio.scene.camera
+            drawn = camera.width * camera.height * network.drawn_environments
+            varied = (world.task.settings, world.studio.ranges, a2c, seed, rollouts)
+            return cls(*varied, network, 0, UNDRAWN_PIXELS + drawn // a2c.environments)
         kept = min(a2c.replay_steps, MOST_REPLAY_BYTES // (3 * pixels), steps)
         varied = (world.task.settings, world.studio.ranges, a2c, seed, rollouts)
         return cls(*varied, network, max(kept // a2c.batch, 1), pixels)
@@ -63,16 +74,16 @@ class Recipe(struct.PyTreeNode):
         return self.a2c.batch * self.pixels * WORKING_BYTES
 
     def applied_to(self, world: World) -> World:
-        task, studio = world.task, world.studio
-        return World(task.replace(settings=self.task), studio.replace(ranges=self.ranges))
+        task, studio = world.task.replace(settings=self.task), world.studio
+        return world.replace(task=task, studio=studio.replace(ranges=self.ranges))
 
 
 class Training(struct.PyTreeNode):
     """All that is needed to carry on, but for the count of rollouts."""
 
     learner: Learner
-    playing: Playing
-    store: Experience
+    playing: Any  # A `Playing`, or the tracking policy's `Runner`.
+    store: Any  # An `Experience` with slots, or None.
 
 
 class Trainer:
@@ -82,14 +93,13 @@ class Trainer:
         many = isinstance(recipes, list)
         listed = recipes if isinstance(recipes, list) else [recipes]
         stacked = jax.tree.map(lambda *each: np.array(each if many else each[0]), *listed)
-        self._mesh, self._run, self._a2c = mesh, _programs(mesh), listed[0].a2c
+        self._mesh, self._run, self._first = mesh, _programs(mesh), listed[0]
         self._whole, self._split = (EACH, EACH) if many else (WHOLE, SPLIT)
         self._given = place(world, mesh, WHOLE), place(stacked, mesh, self._whole)
         self._ones = np.ones_like(stacked.seed)
 
     def start(self, given: Inheritance | None = None) -> Training:
-        numbers = np.multiply.outer(self._ones, np.arange(self._a2c.environments))
-        numbers = place(numbers, self._mesh, self._split)
+        numbers = self._numbers()
         each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), given)
         given = place(each, self._mesh, self._whole)
         self._compile(given, numbers)
@@ -107,11 +117,15 @@ class Trainer:
         latest, playing, rates = run[_explore](*given, training.learner, training.playing)
         store, learner = run[_keep](*given, training.store, latest, done), training.learner
         # Called from Python: inside a scan, convolution gradients are ten times slower on a CPU.
-        for turn in range(self._a2c.updates_a_rollout):
+        for turn in range(self._first.a2c.updates_a_rollout):
             learner, figures = run[_improve](
                 *given, learner, store, playing.key_data, done, self._ones * turn
             )
         return Training(learner, playing, store), rates | figures
+
+    def _numbers(self) -> Array:
+        numbers = np.multiply.outer(self._ones, np.arange(self._first.a2c.environments))
+        return place(numbers, self._mesh, self._split)
 
     def _compile(self, given: Inheritance | None, numbers: Array) -> None:
         with compiling() as begin:
@@ -126,19 +140,24 @@ class Trainer:
 
 
 @cache
-def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
-    def program(function: Any, inputs: tuple, outputs: Any, **how: Any) -> Any:
-        if MEMBERS not in mesh.axis_names:
-            return spread(function, mesh, (WHOLE, WHOLE, *inputs), outputs, **how)
-        side_by_side = jax.vmap(function, (None, 0, *[0] * len(inputs)))
-        return spread(side_by_side, mesh, (WHOLE, EACH, *[EACH] * len(inputs)), EACH, **how)
+def program(
+    mesh: Mesh, function: Any, inputs: tuple, outputs: Any, shared: int = 1, **how: Any
+) -> Any:
+    """`function` takes so many arguments that a sweep's runs share, a recipe, and the `inputs`."""
+    common, own = [WHOLE] * shared, 1 + len(inputs)
+    if MEMBERS not in mesh.axis_names:
+        return spread(function, mesh, (*common, WHOLE, *inputs), outputs, **how)
+    side_by_side = jax.vmap(function, (*[None] * shared, *[0] * own))
+    return spread(side_by_side, mesh, (*common, *[EACH] * own), EACH, **how)
 
+
+def _programs(mesh: Mesh) -> dict[Callable[..., Any], Any]:
     return {
-        _start: program(_start, (WHOLE, SPLIT), (WHOLE, SPLIT), rare=True),
-        _explore: program(_explore, (WHOLE, SPLIT), (SPLIT, SPLIT, WHOLE)),
-        _blank: program(_blank, (SPLIT,), SPLIT),
-        _keep: program(_keep, (SPLIT, SPLIT, WHOLE), SPLIT, donate=(2,)),
-        _improve: program(_improve, (WHOLE, SPLIT, SPLIT, WHOLE, WHOLE), WHOLE),
+        _start: program(mesh, _start, (WHOLE, SPLIT), (WHOLE, SPLIT), rare=True),
+        _explore: program(mesh, _explore, (WHOLE, SPLIT), (SPLIT, SPLIT, WHOLE)),
+        _blank: program(mesh, _blank, (SPLIT,), SPLIT),
+        _keep: program(mesh, _keep, (SPLIT, SPLIT, WHOLE), SPLIT, donate=(2,)),
+        _improve: program(mesh, _improve, (WHOLE, SPLIT, SPLIT, WHOLE, WHOLE), WHOLE),
     }
 
 

@@ -17,11 +17,12 @@ HOME_AHEAD, HOME_HEIGHT = 0.4, 0.35  # Of the arm's length.
 NEIGHBOURS_GAP, ALWAYS_CLOSE, GRAZE = 0.025, 0.5, 0.01
 CAMERA_FILL = 0.8  # Of a plain frame's side, taken by the arm at home and the workspace.
 SLACK = 0.005  # Of the safety margin, which a corner of a mesh may take. Metres.
+ENDLESS = 4 * np.pi  # Radians that a joint with no limits may read. Degrees would be more.
 CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
 
-def imported(file: Path, choices: ArmSettings) -> tuple[str, str]:
-    """The MJCF text, and in words where its tool and its home came from."""
+def imported(file: Path, choices: ArmSettings) -> tuple[str, str, np.ndarray]:
+    """The MJCF text; in words where its tool and its home came from; and the file's own limits."""
     source = read_arm(file, choices.tool)
     spec = _capsule_arm(source)
     stops = np.vstack([np.zeros(3), source.data.xanchor[source.joints], source.tool])
@@ -42,7 +43,9 @@ def imported(file: Path, choices: ArmSettings) -> tuple[str, str]:
     for joint, (low, high), angle in zip(spec.joints, model.jnt_range, key.qpos, strict=True):
         if joint.name != spec.joints[-1].name:
             joint.range = max(low, angle - np.pi), min(high, angle + np.pi)
-    return spec.to_xml(), f"its tool is at {source.tool_name}, and its home is from {origin}"
+    origins = f"its tool is at {source.tool_name}, and its home is from {origin}"
+    limited = source.model.jnt_limited[source.joints, None]
+    return spec.to_xml(), origins, np.where(limited, model.jnt_range, [-ENDLESS, ENDLESS])
 
 
 def _capsule_arm(source: SourceArm) -> mujoco.MjSpec:

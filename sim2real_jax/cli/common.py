@@ -27,7 +27,14 @@ RobotName = Annotated[
 
 
 def in_words(scores: "Evaluation") -> str:
+    counted = f"of {scores.episodes} episodes ended within"
+    rest = (
+        f"{scores.stopped_10cm:.1%} within 10 cm; {scores.said_arrived:.1%} said they had arrived"
+    )
+    if scores.stopped_1cm is None:
+        return f"{scores.stopped_5cm:.1%} {counted} 5 cm of the goal, {rest}."
     return (
-        f"{scores.stopped_10cm:.1%} of {scores.episodes} episodes ended within 10 cm of the goal, "
-        f"{scores.stopped_5cm:.1%} within 5 cm; {scores.said_arrived:.1%} said they had arrived."
+        f"{scores.stopped_1cm:.1%} {counted} 1 cm of the goal, with {scores.false_arrivals:.1%} "
+        f"false arrivals and a median error of {10 * scores.median_error_cm:.1f} mm. "
+        f"{scores.stopped_5cm:.1%} ended within 5 cm, {rest}."
     )

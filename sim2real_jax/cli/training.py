@@ -114,6 +114,8 @@ def _report(result: "Result") -> None:
         )
     else:
         print(f"In simulation: {in_words(scores)}")
+    if result.on_photos is not None:
+        print(f"{result.on_photos}.")
     if result.policy is not None:
         print(f"Policy: {result.policy}")
     print(f"Report: {result.folder / 'report.html'}")

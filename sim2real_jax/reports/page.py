@@ -32,10 +32,16 @@ def headline(scores: Evaluation, tells_arrival: bool, grasps: bool = False) -> d
         if tells_arrival
         else (scores.reached_10cm, scores.reached_5cm)
     )
-    return {
+    leading = {}
+    if tells_arrival and scores.stopped_1cm is not None:
+        leading = {
+            "ended within 1 cm": f"{scores.stopped_1cm:.1%}",
+            "false arrivals, over 5 cm away": f"{scores.false_arrivals:.1%}",
+        }
+    return leading | {
         f"{verb} within 10 cm" + " and 20°" * grasps: f"{far:.1%}",
         f"{verb} within 5 cm" + " and 15°" * grasps: f"{near:.1%}",
-        "median error at the end": f"{scores.median_error_cm:.1f} cm",
+        "median error at the end": f"{10 * scores.median_error_cm:.1f} mm",
         "episodes": f"{scores.episodes:,}",
     }
 

@@ -8,6 +8,7 @@ from sim2real_jax.reports.page import SIMULATED, Page, headline, write_page
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 from sim2real_jax.settings_json import flatten, to_json
+from sim2real_jax.stages.photo_score import PhotoScore
 from train.scores import Evaluation
 
 if TYPE_CHECKING:
@@ -33,8 +34,11 @@ MEASURED = (
 SHOWN_OF_POLICY = ("robot", "margin", "goal_height", "horizon", "target_size", "keep_out")
 
 
-def report_run(run: RunFolder, settings: Settings, scores: Evaluation) -> Path:
+def report_run(
+    run: RunFolder, settings: Settings, scores: Evaluation, on_photos: PhotoScore | None
+) -> Path:
     sections = CELL | {
+        "On your photos": {"photo_score.jpg": f"{on_photos}. A cross marks each estimate."},
         "Learning curve": {"curve.png": "On the same 40 simulated episodes."},
         "Over the workspace": {"evaluation.png": "In simulation."},
         "Joint angles": {"joint_angles.png": "Over every step of the simulated episodes."},

@@ -1,0 +1,1 @@
+"""Drawing a cell at its camera's own resolution."""

@@ -1,0 +1,73 @@
+"""Frames at the camera's resolution: the empty cell, with a coarse, translated arm laid over it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array
+
+from envs_mjx.arm import Pose
+from envs_mjx.arrays import Image, stored
+from envs_mjx.look import Look
+from envs_mjx.observe import Studio, draw_arm
+from envs_mjx.render import Frame
+from envs_mjx.scene import Scene
+
+EDGE_STEEPNESS = 2.0  # Enlarging smears the arm's outline, and this takes most of that back.
+FARTHEST = 10.0
+
+
+class CellRenderer(Studio):
+    """`scene` is any window of the camera's frame, with the empty cell as its backdrop.
+
+    `coarse` is the whole frame at the translator's scale, on the backdrop that it was fitted to.
+    """
+
+    coarse: Scene = struct.field(kw_only=True)
+    coarse_empty: Image = struct.field(kw_only=True)
+    photographed: bool = struct.field(kw_only=True, pytree_node=False)
+
+    @property
+    def shows_a_cell(self) -> bool:
+        return self.photographed
+
+    def empty(self) -> Image:
+        return self.scene.backdrop
+
+    def arms(self, poses: Pose, looks: Look, steps: Array) -> tuple[Frame, Array]:
+        coarse = self.coarse
+        drawn = jax.vmap(draw_arm, (0, 0, 0, None))(poses, looks, steps, coarse)
+        plain, mask, depth, shadow = map(
+            stored, (drawn.image, drawn.mask, drawn.depth, drawn.shadow)
+        )
+        backdrop = (1 - mask) * (1 - looks.shadow[:, None, None] * shadow)
+        images = plain + backdrop[..., None] * (self.coarse_empty - coarse.backdrop)
+        if self.translator is not None:  # It knows the frame's centre square.
+            side = min(mask.shape[1:])
+            top, left = ((size - side) // 2 for size in mask.shape[1:])
+            square = np.s_[:, top : top + side, left : left + side]
+            images = images.at[square].set(self.translator(stored(plain[square])))
+        layers = [*jnp.unstack(images - (1 - mask[..., None]) * self.coarse_empty, axis=-1)]
+        layers += [mask, mask * jnp.minimum(depth, FARTHEST), shadow]
+        large = self._enlarged(jnp.stack(layers, 1))
+        paint, (soft, depth, shadow) = large[:, :3], jnp.unstack(large[:, 3:], axis=1)
+        mask = jnp.clip(EDGE_STEEPNESS * (soft - 0.5) + 0.5, 0, 1)
+        empty = self.scene.backdrop.transpose(2, 0, 1)
+        change = paint - soft[:, None] * empty
+        # Shadows have no outline, and keep all of their change.
+        kept = jnp.where(soft > 0.05, mask / (soft + 1e-6), 1)[:, None]
+        images = stored(empty + kept * change)
+        return Frame(images.transpose(0, 2, 3, 1), mask, depth / (soft + 1e-6), shadow), images
+
+    def _enlarged(self, planes: Array) -> Array:
+        """Bilinear, as two matrix products."""
+        small, large = self.coarse.camera, self.scene.camera
+
+        def weights(axis: int, pixels: int, knots: int) -> Array:
+            slopes = (np.arange(pixels) - large.centre[axis]) / large.focal[axis]
+            places = jnp.clip(slopes * small.focal[axis] + small.centre[axis], 0, knots - 1)
+            return jnp.maximum(1 - jnp.abs(places[:, None] - np.arange(knots)), 0)
+
+        wide = planes @ weights(0, large.width, small.width).T
+        down = weights(1, large.height, small.height)
+        return jnp.broadcast_to(down, (*wide.shape[:2], *down.shape)) @ wide

@@ -1,0 +1,68 @@
+"""The reach task as the tracking policy learns it: to the millimetre, and pointing down."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from envs_mjx.arm import Pose
+from envs_mjx.arrays import Flag, Joints, Scalar, length
+from envs_mjx.camera import UP
+from envs_mjx.collision import Box
+from envs_mjx.postures import Solver
+from envs_mjx.reach import Reach, State
+
+FINEST_DISTANCE, FINEST_TILT = 0.004, 0.06  # Below these, the logarithms level off.
+TALLEST = 1.5  # Of the usual target's size. The controller is not told the size.
+START_POSES, BEHIND = 2048, 0.1
+
+
+def tilt(pose: Pose) -> Scalar:
+    """From straight down. It is the chord, which for small angles is the angle in radians."""
+    return length(pose.pointing + UP)
+
+
+class Hover(Reach):
+    anywhere: float = 0.0  # The probability that an episode starts far from home.
+
+    def shaping(self, before: State, action: Joints, after: State) -> Scalar:
+        def cost(state: State) -> Scalar:
+            lean = tilt(state.pose)
+            precision = settings.precision_reward * jnp.log(state.distance + FINEST_DISTANCE)
+            upright = settings.tilt_reward * (jnp.log(lean + FINEST_TILT) + 2 * lean)
+            return state.present * (precision + upright)
+
+        settings = self.settings
+        return cost(before) - cost(after) - settings.move_cost * jnp.sum(action**2)
+
+    def start_joints(self, near_home: Joints, key: Array) -> Joints:
+        chance, place = jax.random.uniform(jax.random.fold_in(key, 1), (2,))
+        poses = jnp.asarray(start_poses(self.arm.mjcf))
+        far = poses[(place * len(poses)).astype(jnp.int32)]
+        return jnp.where(chance < self.anywhere, far, near_home)
+
+    def _gap_to_target(self, pose: Pose, target: Box, present: Flag) -> Scalar:
+        settings = self.settings
+        clear = settings.goal_height - 2.5 * settings.margin
+        half = jnp.clip(clear, settings.target_size, TALLEST * settings.target_size) / 2
+        tall = Box(target.centre.at[2].set(half), jnp.full(3, half), target.yaw)
+        return super()._gap_to_target(pose, tall, present)
+
+
+@cache
+def start_poses(mjcf: str) -> np.ndarray:
+    """Between home and anywhere, clear of the table and the arm itself, on the targets' side."""
+    solver, random = Solver(mjcf), np.random.default_rng(0)
+    side = np.radians(solver.model.numeric("camera_side_degrees").data[0])
+    poses: list[np.ndarray] = []
+    for far in random.uniform(*solver.model.jnt_range.T, (20 * START_POSES, len(solver.home))):
+        joints = solver.home + random.uniform() ** 0.4 * (far - solver.home)
+        if not solver.touches(joints):
+            x, y, z = solver.data.site("tool").xpos
+            if x * np.cos(side) + y * np.sin(side) > -BEHIND and z > 0.1:
+                poses.append(joints)
+        if len(poses) == START_POSES:
+            break
+    return np.array([solver.home, *poses], np.float32)

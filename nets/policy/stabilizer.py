@@ -1,0 +1,174 @@
+"""Undoing a shift of the camera, by aligning each frame with the empty cell's picture.
+
+A search over turns finds the rough shift, and Gauss-Newton then fits a homography. Only a few
+thousand points with detail are compared, so it takes well under a millisecond.
+"""
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from nets.policy.perception import DARK
+
+Homography = Float[Array, "3 3"]
+
+MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 12.0, 1.5, 400  # The step is in the coarse level's pixels.
+SHIFT_COST = 0.15  # Of the match, at the largest turn. In a repeating pattern the least one wins.
+# For each level: about how many rows it has, its blur in its own pixels, points, and steps.
+LEVELS = ((60, 1.1, 768, 3), (120, 0.7, 2048, 3))
+SURROUND = 4.0  # Times the blur: slower changes than this are light, and not detail.
+STRONG = 0.06  # Detail levels off here, so that a few hard edges do not outvote the texture.
+FAINT = 0.1  # Of that level: what noise alone may give.
+OUTLIER, RESIDUAL = 0.3, 0.3
+TURN, BEND = 0.1, 0.004  # Typical sizes of a homography's turn, and of its other five parts.
+
+
+def _generators() -> np.ndarray:
+    """Three turns, and the five changes that moving the camera adds for a plane."""
+    units = np.eye(3, dtype=np.float32)
+    pairs = [np.outer(units[a], units[b]) for a, b in ((0, 2), (1, 2), (0, 1))]
+    stretches = [np.diag(units[0]), np.diag(units[1])]
+    return np.stack([*(p - p.T for p in pairs), *(p + p.T for p in pairs), *stretches])
+
+
+GENERATORS = _generators()
+STIFFNESS = (RESIDUAL / np.float32([TURN] * 3 + [BEND] * 5)) ** 2
+
+
+class Level(struct.PyTreeNode):
+    """The empty cell's detail at one scale. Points are in the camera's frame, one metre ahead."""
+
+    down: Float[Array, "2 rows rows"]  # The two blurs, along each axis.
+    across: Float[Array, "2 columns columns"]
+    intrinsics: Float[Array, "3 3"]
+    points: Float[Array, "3 points"]
+    detail: Float[Array, "points"]
+    slopes: Float[Array, "8 points"]  # Of the detail, by each generator.
+    weights: Float[Array, "points"]
+    pool: int = struct.field(pytree_node=False)
+
+    def detail_of(self, grey: Array) -> Array:
+        rows, columns, pool = self.down.shape[1], self.across.shape[1], self.pool
+        strips = grey[: rows * pool, : columns * pool].reshape(rows, pool, columns * pool)
+        small = jnp.mean(jnp.mean(strips, 1).reshape(rows, columns, pool), 2)
+        fine, coarse = (self.down[n] @ jnp.log(small + DARK) @ self.across[n] for n in (0, 1))
+        return jnp.tanh((fine - coarse) / STRONG)
+
+
+class Stabilizer(struct.PyTreeNode):
+    levels: tuple[Level, ...]
+    turns: Float[Array, "turns 3 3"]
+    lookups: Int[Array, "turns points"]  # Where each turn puts the first level's points.
+    inside: Float[Array, "turns points"]
+    costs: Float[Array, "turns"]
+
+    @classmethod
+    def of(cls, empty: np.ndarray, intrinsics: np.ndarray, trust: np.ndarray) -> "Stabilizer":
+        """`trust`, from 0 to 1, is how much each pixel of the empty cell should count."""
+        levels = tuple(_level(empty.mean(-1), intrinsics, trust, *each[:3]) for each in LEVELS)
+        first, most = levels[0], np.radians(MOST_DEGREES)
+        step = max(SEARCH_STEP / first.intrinsics[0, 0], most * np.sqrt(np.pi / MOST_TURNS))
+        angles = step * np.arange(-(most // step), most // step + 1)
+        axes = np.array([(x, y, 0) for x in angles for y in angles if np.hypot(x, y) <= most])
+        turns = np.float32([cv2.Rodrigues(axis)[0] for axis in axes])
+        x, y, z = np.moveaxis(first.intrinsics @ turns @ first.points, 1, 0)
+        rows, columns = first.down.shape[1], first.across.shape[1]
+        x, y = np.round(x / z), np.round(y / z)
+        inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
+        lookups = (inside * (y * columns + x)).astype(np.int32)
+        costs = np.float32(SHIFT_COST * np.linalg.norm(axes, axis=1) / most)
+        return cls(levels, turns, lookups, np.float32(inside), costs)  # type: ignore[arg-type]
+
+    def __call__(self, grey: Array, free: list[Array]) -> tuple[Homography, Array]:
+        """From the calibrated camera's rays to the frame's, and how well they then match, up to 1.
+
+        `free` is 0 at those of each level's points which the arm covers.
+        """
+        details = [level.detail_of(grey) for level in self.levels]
+        first = self.levels[0]
+        seen = jnp.take(details[0].reshape(-1), self.lookups, 0, mode="clip")
+        scores = _match(first.detail, seen, self.inside * first.weights * free[0]) - self.costs
+        homography, bend = jnp.take(self.turns, jnp.argmax(scores), 0), jnp.zeros(8)
+        for level, detail, clear, (*_, steps) in zip(
+            self.levels, details, free, LEVELS, strict=True
+        ):
+            for _ in range(steps):
+                seen, inside = bilinear(detail[None], level.intrinsics @ homography @ level.points)
+                weights, error = inside * clear * level.weights, seen[0] - level.detail
+                weighted = level.slopes * (weights / (1 + jnp.square(error / OUTLIER)))
+                normal = weighted @ level.slopes.T + np.diag(STIFFNESS)
+                step = -_solve(normal, weighted @ error + STIFFNESS * bend)
+                change = jnp.sum(step[:, None, None] * GENERATORS, 0)
+                homography, bend = homography + homography @ change, bend + step
+            if level is first:
+                match = _match(level.detail, seen[0], weights)
+        return homography, match
+
+
+def bilinear(planes: Array, points: Float[Array, "3 points"]) -> tuple[Array, Array]:
+    """Each plane's values at homogeneous pixels, and 1 for those that are inside it."""
+    count, height, width = planes.shape
+    wanted_x, wanted_y = points[0] / points[2], points[1] / points[2]
+    x, y = jnp.clip(wanted_x, 0.0, width - 1.001), jnp.clip(wanted_y, 0.0, height - 1.001)
+    left, top = jnp.floor(x), jnp.floor(y)
+    first, flat = (top * width + left).astype(jnp.int32), planes.reshape(count, -1)
+    a, b, c, d = (jnp.take(flat, first + n, 1, mode="clip") for n in (0, 1, width, width + 1))
+    upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
+    inside = jnp.where(jnp.abs(wanted_x - x) + jnp.abs(wanted_y - y) < 0.5, 1.0, 0.0)
+    return upper + (y - top) * (lower - upper), inside
+
+
+def _match(first: Array, second: Array, weights: Array) -> Array:
+    """1 if they are the same or both blank, and about 0 if they are unrelated."""
+    sizes = jnp.sum(weights * (first * first + second * second + FAINT**2), -1)
+    return 1 - (jnp.sum(weights * jnp.square(first - second), -1) + 1e-6) / (sizes + 1e-6)
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    """Gauss-Jordan, for a positive definite matrix. ONNX has no solver."""
+    both, units = jnp.concatenate([matrix, vector[:, None]], 1), np.eye(len(vector), dtype="f4")
+    for n, unit in enumerate(units):
+        both = both - (both[:, n : n + 1] - unit[:, None]) * (
+            both[n : n + 1] / both[n : n + 1, n : n + 1]
+        )
+    return both[:, -1]
+
+
+def _level(
+    grey: np.ndarray, intrinsics: np.ndarray, trust: np.ndarray, rows: int, blur: float, count: int
+) -> Level:
+    pool = max(round(min(grey.shape) / rows), 1)
+    height, width = np.array(grey.shape) // pool
+    down, across = (np.stack([_blur(n, blur), _blur(n, SURROUND * blur)]) for n in (height, width))
+    scale = np.array([[1, 0, (1 - pool) / 2], [0, 1, (1 - pool) / 2], [0, 0, pool]]) / pool
+    own = np.float32(scale @ intrinsics)
+    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 4, pool)  # type: ignore[arg-type]
+    detail = np.asarray(_detail_of(blank, grey))
+    weights = cv2.resize(trust, (width, height), interpolation=cv2.INTER_AREA)
+    weights = cv2.erode(weights, np.ones((3, 3)))
+    weights = np.pad(weights[2:-2, 2:-2], 2)
+    dy, dx = np.gradient(detail)
+    # Half are the steepest across and half down, or a horizon alone would take them all.
+    # Chance spreads them out.
+    luck = np.random.default_rng(0).uniform(0.3, 1, detail.shape)
+    ranks = [np.argsort(-(weights * luck * np.abs(slope)).ravel()) for slope in (dx, dy)]
+    chosen = np.unique([rank[: count // 2] for rank in ranks])
+    y, x = np.divmod(chosen, width)
+    points = np.linalg.solve(own, [x, y, np.ones_like(x)])
+    moves = GENERATORS @ points
+    flow = (moves[:, :2] - points[:2] * moves[:, 2:]) * own.diagonal()[:2, None]
+    slopes = flow[:, 0] * dx[y, x] + flow[:, 1] * dy[y, x]
+    parts = {"points": points, "detail": detail[y, x], "slopes": slopes, "weights": weights[y, x]}
+    return blank.replace(**{name: part.astype(np.float32) for name, part in parts.items()})
+
+
+_detail_of = jax.jit(Level.detail_of)
+
+
+def _blur(size: int, deviation: float) -> np.ndarray:
+    weights = np.exp(-0.5 * ((np.arange(size) - np.arange(size)[:, None]) / deviation) ** 2)
+    weights = np.where(weights > 1e-6, weights, 0)  # Denormal numbers are slow.
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Settings as they are resolved for one run."""

@@ -1,0 +1,1 @@
+"""The stages of a run that only the tracking policy has."""

@@ -1,0 +1,1 @@
+"""Finding the target in a frame, and learning to."""

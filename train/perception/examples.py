@@ -1,0 +1,221 @@
+"""What perception learns from: patches of drawn frames and of photos, with objects added."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, UInt8
+
+from envs_mjx.arm import Capsules
+from envs_mjx.arrays import Channels, Colour, Plane, Scalar, Vector, choose, length, stored
+from envs_mjx.collision import Box
+from envs_mjx.dice import Dice
+from envs_mjx.props import LARGE, Prop, draw_shape, first_over
+from envs_mjx.ranges import Ranges
+from envs_mjx.render_props import prop_layers
+from envs_mjx.rendering.silhouette import Silhouette
+from envs_mjx.scene import Scene
+from nets.policy.perception import DARK, Patches
+from train.perception.view import SLACK, View
+
+NUMBERS, TRIES, NOISE_PLACES = 160, 6, 16_381
+# Probabilities: of a target; of a second object; and of one that is long, or has little colour.
+TARGET, SECOND, LONG, PALE = 0.7, 0.3, 0.25, 0.25
+LONGEST, MOST_LENGTH = 3.8, 2.0  # A long target: in its own widths, and in the usual target's.
+OTHER_TINT = 0.55  # Distance from every named colour's tint at which an object is no target.
+BLUR, AMBIENT, SHADOW, LIGHT_RISE = (0.3, 1.2), (0.35, 0.85), 0.65, (0.5, 1.45)
+CENTRED, OFF_CENTRE = 0.55, 0.8  # In target sizes: it is at the patch's middle, or is not.
+
+
+class Backgrounds(struct.PyTreeNode):
+    """Views of the arm over an empty table."""
+
+    images: UInt8[Array, "count 3 height width"]
+    shapes: Capsules
+    tool: Float[Array, "count 3"]
+
+
+class Labels(struct.PyTreeNode):
+    """Lengths are in the locator's units, from the patch's middle."""
+
+    centre: Float[Array, "2"]
+    foot: Float[Array, "2"]
+    shown: Scalar  # 1 for a target in plain view, 0 for none, and between if it is half hidden.
+
+
+class Example(struct.PyTreeNode):
+    patch: Patches
+    place: Float[Array, "2"]
+    labels: Labels
+
+
+def draw_example(
+    view: View,
+    scene: Scene,
+    ranges: Ranges,
+    size: Scalar,
+    sources: Backgrounds,
+    source: Array,
+    key: Array,
+) -> Example:
+    """On the background numbered `source`. `scene` gives the cell's light, and `size` is the usual target's."""
+    dice, camera, side = Dice(key, NUMBERS), view.camera, view.patch
+    arm = Silhouette.of(camera, sources.shapes.take(source))
+    has_target = dice.shares() < TARGET
+    spot = _spot(view, scene, sources, source, has_target, dice)
+    box = _target_box(ranges, size, spot, dice)
+    centre, foot = camera.project(jnp.stack([box.centre, spot]))
+    # The locator looks first where the proposer points, and then again from closer.
+    stray = jnp.array([0.1, 0.1, 0.1, 0.4, 0.4, 1.2])[(6 * dice.shares()).astype(jnp.int32)]
+    corner = view.patch_corners(centre + view.unit * stray * dice.signed(2))
+    left, top = corner.astype(jnp.int32)
+    image = jax.lax.dynamic_slice(sources.images, (source, 0, top, left), (1, 3, side, side))[0]
+    empty = jax.lax.dynamic_slice(view.empty, (0, top, left), (3, side, side))
+    image, empty = _relit(stored(image) / 255, stored(empty), dice)
+
+    table = empty[:, side // 2, side // 2]
+    target = Prop(box, draw_shape(ranges, dice), _target_colour(ranges, table, dice), jnp.ones(()))
+    first = choose(has_target, target, _other(ranges, size, target, dice, beside=False))
+    second = _other(ranges, size, target, dice, beside=True)
+    window = scene.replace(camera=camera.window(corner, side, side), light=_light(scene, dice))
+    before = arm.distances(corner, (side, side), camera.depth(box.centre))
+    pixel = camera.depth(box.centre) / camera.focal[0]
+    covered = stored(jnp.clip(0.5 - (before + 0.008 * dice.signed()) / (2 * pixel), 0, 1))
+    image, visible = _painted(window, image, covered, first, second, dice)
+
+    patch = Patches(_sensed(image, ranges, dice), empty, arm.distances(corner, (side, side)))
+    centre, foot = ((each - view.middles(corner)) / view.unit for each in (centre, foot))
+    labels = Labels(centre, foot, has_target * jnp.clip((visible - 0.2) / 0.35, 0, 1))
+    return Example(patch, view.places(corner), labels)
+
+
+def _spot(
+    view: View, scene: Scene, sources: Backgrounds, source: Array, has_target: Array, dice: Dice
+) -> Vector:
+    """Often under the tool. With no target, often where the frame differs from the empty cell."""
+    area = scene.arm.workspace
+    low, high = area.low - SLACK / 2, area.high + SLACK / 2
+    spots = low + (high - low) * dice.shares(2 * TRIES, 2)
+    under_tool = jnp.clip(sources.tool[source, :2] + 0.1 * dice.signed(2), low, high)
+    spots = spots.at[0].set(jnp.where(dice.shares() < 0.25, under_tool, spots[0]))
+    points = jnp.pad(spots, ((0, 0), (0, 1)))
+    pixels = view.camera.project(points + np.float32([0, 0, 0.03]))
+    radii = length(spots)
+    usable = (radii > area.inner_radius - SLACK) & (radii < area.outer_radius + SLACK)
+    usable &= jnp.all((pixels > view.patch / 3) & (pixels < view.size - view.patch / 3), -1)
+    x, y = jnp.clip(pixels, 0, view.size - 1).astype(jnp.int32).T
+    change = jnp.abs(sources.images[source, :, y, x] / 255 - view.empty[:, y, x].T).sum(-1)
+    seeks_change = ~has_target & (dice.shares() < 0.6)
+    return points[jnp.argmax(usable * (1 + seeks_change * change))]
+
+
+def _target_box(ranges: Ranges, size: Scalar, spot: Vector, dice: Dice) -> Box:
+    limits = ranges.limits
+    width = dice.between(limits.target_scale)
+    height = jnp.clip(width * (1 + limits.target_stretch * dice.signed()), *limits.target_scale)
+    # A long one is also thin, and has about the bulk of the others.
+    ratio = jnp.where(dice.shares() < LONG, dice.between((1.2, LONGEST)), 1)
+    ratio = jnp.where(limits.target_stretch > 0, ratio, 1)
+    thin = jnp.maximum(ratio**-0.5, limits.target_scale[0] / width)
+    long = jnp.clip(width * thin * ratio, width, jnp.maximum(MOST_LENGTH, width))
+    half = size / 2 * jnp.stack([long, width * thin, height * thin])
+    return Box(spot.at[2].set(half[2]), half, jnp.pi * dice.shares())
+
+
+def _target_colour(ranges: Ranges, table: Colour, dice: Dice) -> Colour:
+    limits, options = ranges.limits, dice.shares(TRIES, 3)
+    pale = 1.1 * options[:, :1] + 0.1 * (options - 0.5)
+    options = jnp.clip(jnp.where(dice.shares() < PALE, pale, options**1.5), 0, 1)
+    any_colour = first_over(length(0.85 * options - table), 0.8 * limits.target_contrast, options)
+    named = ranges.target.pick(dice.shares(), -jnp.ones(3))
+    # A real red is duller than the pure one that its name stands for.
+    dulled = named + limits.target_tint * dice.shares() * (0.5 - named) * 1.5
+    tinted = jnp.clip(dulled + limits.target_tint * dice.signed(3), 0.01, 1)
+    return jnp.where(named < 0, any_colour, tinted * (1 + limits.target_light * dice.signed()))
+
+
+def _other(ranges: Ranges, size: Scalar, target: Prop, dice: Dice, *, beside: bool) -> Prop:
+    """A large object, or a small one: beside the target, or of a colour that was not named."""
+    options = dice.shares(TRIES, 3) ** 1.5
+    apart = length(_tint(options)[:, None] - _tint(ranges.target.colours)).min(1)
+    unlike = ranges.target.only_named & (apart.max() > OTHER_TINT)
+    colour = first_over(apart, OTHER_TINT, options)
+    small = (unlike | beside) & (dice.shares() < 0.7)
+    large_half = size * dice.between(LARGE) / 2 * (0.5 + 0.6 * dice.shares(3)).at[0].set(1)
+    half = jnp.where(small, size / 2 * (0.5 + 0.8 * dice.shares(3)), large_half)
+    turn = 2 * jnp.pi * dice.shares()
+    if beside:
+        touching = length(half[:2]) + length(target.box.half_size[:2])
+        away = touching * jnp.where(small & unlike, 0.6, 1.1) + size * dice.shares()
+    else:
+        away = jnp.where(small, 0, half[0] * dice.shares())
+    centre = target.box.centre + away * jnp.stack([jnp.cos(turn), jnp.sin(turn), 0])
+    centre = centre.at[2].set(half[2])
+    if beside:  # One of another colour may lie on the target, or be carried past it.
+        above = target.box.centre.at[2].add(target.box.half_size[2] + half[2])
+        held = small & unlike & (dice.shares() < 0.3)
+        centre = jnp.where(
+            held, above + size * dice.signed(3) * np.float32([0.6, 0.6, 0.1]), centre
+        )
+    chance = SECOND if beside else jnp.where(unlike, 0.55, 0.25)
+    shown = dice.shares() < chance * jnp.minimum(2 * ranges.limits.distractors, 1)
+    box = Box(centre, half, jnp.pi * dice.shares())
+    return Prop(box, draw_shape(ranges, dice), colour, jnp.float32(shown))
+
+
+def _tint(colours: Array) -> Array:
+    """A colour in which brightness counts for little."""
+    return jnp.abs(colours) / (0.7 * length(colours)[..., None] + 0.3)
+
+
+def _light(scene: Scene, dice: Dice) -> Vector:
+    turn, rise = 2 * jnp.pi * dice.shares(), dice.between(LIGHT_RISE)
+    anywhere = jnp.stack([jnp.cos(turn), jnp.sin(turn), jnp.tan(rise)]) * jnp.cos(rise)
+    light = jnp.where(dice.shares() < 0.3, scene.light + 0.2 * anywhere, anywhere)
+    return light / length(light)
+
+
+def _relit(image: Channels, empty: Channels, dice: Dice) -> tuple[Channels, Channels]:
+    """When the light moves, shadows come in the frame, and those of the empty cell go."""
+    x = np.linspace(-1, 1, image.shape[-1], dtype=np.float32)
+    turn, (middle_x, middle_y) = jnp.pi * dice.shares(), 1.2 * dice.signed(2)
+    along = (x - middle_x) * jnp.cos(turn) + (x[:, None] - middle_y) * jnp.sin(turn)
+    across = (x[:, None] - middle_y) * jnp.cos(turn) - (x - middle_x) * jnp.sin(turn)
+    long, wide = dice.between((0.8, 3)), dice.between((0.2, 1.2))
+    inside = jnp.minimum(long - jnp.abs(along), wide - jnp.abs(across))
+    dimming = 0.55 * dice.shares() * jnp.clip(0.5 + inside * dice.between((2, 10)), 0, 1)
+    which = dice.shares()
+    return image * (1 - (which < 0.15) * dimming), empty * (1 - (which > 0.85) * dimming)
+
+
+def _painted(
+    scene: Scene, image: Channels, covered: Plane, first: Prop, second: Prop, dice: Dice
+) -> tuple[Channels, Scalar]:
+    """Also gives the fraction of the first prop that shows."""
+    blur, ambient = dice.between(BLUR), dice.between(AMBIENT)
+    shadow = SHADOW * jnp.clip(1.3 * dice.shares() - 0.15, 0, 1)
+    shining = jnp.where(dice.shares() < 0.15, 0.1, dice.between((0.7, 1.3))) * (1 - ambient)
+    own, other = (
+        stored(prop_layers(scene.replace(prop_rays=rays), prop, blur))
+        for prop, rays in ((first, scene.camera.width), (second, 16))
+    )
+    in_front = scene.camera.depth(second.box.centre) < scene.camera.depth(first.box.centre)
+    free = 1 - covered
+    own_free, other_free = free * (1 - in_front * other[0]), free * (1 - ~in_front * own[0])
+    kept = 1 - own_free * own[0] - other_free * other[0]
+    image = image * jnp.maximum(kept - shadow * free * jnp.maximum(own[2], other[2]), 0)
+    for (cover, lit, _), shows, prop in ((own, own_free, first), (other, other_free, second)):
+        image += shows * (ambient * cover + shining * lit) * prop.colour[:, None, None]
+    return image, jnp.sum(own_free * own[0]) / (jnp.sum(own[0]) + 1e-6)
+
+
+def _sensed(image: Channels, ranges: Ranges, dice: Dice) -> Channels:
+    """With what is left of a change of light once the whole view has been evened out."""
+    limits = ranges.limits
+    gain = 1 + 0.7 * limits.uneven_light * dice.strength() * dice.signed()
+    gain *= 1 + limits.white_balance / 3 * dice.signed(3)
+    table = np.random.default_rng(0).standard_normal(image.size + NOISE_PLACES, np.float32)
+    place = (NOISE_PLACES * dice.shares()).astype(jnp.int32)
+    noise = jax.lax.dynamic_slice(table, (place,), (image.size,)).reshape(image.shape)
+    noisy = (image + DARK) * gain[:, None, None] - DARK + 1.4 * dice.between(limits.noise) * noise
+    return stored(jnp.clip(noisy, 0, 1.2))

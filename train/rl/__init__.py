@@ -1,0 +1,1 @@
+"""Learning the tracking policy's controller from reward."""
