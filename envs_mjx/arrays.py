@@ -1,9 +1,9 @@
 """The array shapes and the small vector sums that recur in the simulator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -94,6 +94,13 @@ def stored(values: Array) -> Array:
         return jax.lax.cond(never, lambda: values + values, lambda: values)
 
     return jax.lax.platform_dependent(cpu=branch, default=lambda: values)
+
+
+def frame_by_frame(function: Callable[[Any], Tree], batch: Any) -> Tree:
+    """A `vmap`, except on a CPU, whose cache holds one large frame and not a batch of them."""
+    if jax.default_backend() == "cpu":
+        return jax.lax.map(function, batch)
+    return jax.vmap(function)(batch)
 
 
 def resized(images: Float[Array, "batch side side 3"], size: int) -> Array:

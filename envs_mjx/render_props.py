@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels, Image, Scalar, length
+from envs_mjx.arrays import Channels, Image, Plane, Scalar, length, stored
 from envs_mjx.props import Prop
-from envs_mjx.render import AMBIENT, Frame, along, table_points
+from envs_mjx.render import AMBIENT, Frame, along, table_points, window_at
 from envs_mjx.scene import Scene
 
 RAYS_A_SIDE = 24  # For every 64 rows of the frame.
@@ -30,14 +30,28 @@ Layers = Float[Array, "3 height width"]  # The shares of a pixel that are covere
 
 def paint_props(scene: Scene, frame: Frame, image: Channels, props: Sequence[Prop]) -> Channels:
     """The frame tells where the arm is. Later props are painted over earlier ones."""
-    arm, open_to_light = frame.mask, 1 - frame.shadow
+    arm = frame.mask, frame.depth, frame.shadow
     for prop in props:
-        cover, lit, shade = prop_layers(scene, prop)
-        unhidden = 1 - arm * (frame.depth < length(prop.box.centre - scene.camera.position))
-        brightness = AMBIENT * cover + (1 - AMBIENT) * lit * open_to_light
-        kept = 1 - unhidden * cover - scene.shadow * shade * (1 - arm) * open_to_light
-        image = kept * image + unhidden * brightness * prop.colour[:, None, None]
+        if scene.prop_window is None:
+            image = _painted(scene, prop, image, *arm)
+            continue
+        corner, rows, columns = window_at(scene.camera, prop.box.centre, scene.prop_window)
+        shape = len(rows), len(columns)
+        window = scene.replace(camera=scene.camera.window(corner[::-1], *shape[::-1]))
+        part = jax.lax.dynamic_slice(image, (0, *corner), (3, *shape))
+        part = _painted(window, prop, part, *(jax.lax.dynamic_slice(x, corner, shape) for x in arm))
+        image = jax.lax.dynamic_update_slice(image, part, (0, *corner))
     return image
+
+
+def _painted(
+    scene: Scene, prop: Prop, image: Channels, arm: Plane, depth: Plane, shadow: Plane
+) -> Channels:
+    (cover, lit, shade), open_to_light = prop_layers(scene, prop), 1 - shadow
+    unhidden = 1 - arm * (depth < length(prop.box.centre - scene.camera.position))
+    brightness = AMBIENT * cover + (1 - AMBIENT) * lit * open_to_light
+    kept = 1 - unhidden * cover - scene.shadow * shade * (1 - arm) * open_to_light
+    return kept * image + unhidden * brightness * prop.colour[:, None, None]
 
 
 def with_prop(scene: Scene, frame: Frame, prop: Prop) -> Image:
@@ -73,7 +87,8 @@ def prop_layers(scene: Scene, prop: Prop, blur: Scalar | None = None) -> Layers:
     shaded, _ = _meet(
         [along(ground, axis) for axis in scaled_axes], list(light * scale), radius, straight, top
     )
-    samples = prop.opacity * jnp.stack([hit, hit * lit, shaded & ~hit & scene.shadows], 1)
+    layers = [hit, hit * lit, shaded & ~hit & scene.shadows]
+    samples = jnp.stack([stored(prop.opacity * layer) for layer in layers], 1)
     # In this order no product has to be transposed, and whole rows of the result vectorize.
     tall = (down @ samples.reshape(count, -1)).reshape(-1, count)
     return (tall @ across.T).reshape(camera.height, 3, camera.width).swapaxes(0, 1)

@@ -34,6 +34,8 @@ class Scene(struct.PyTreeNode):
     windows: tuple[int, ...] = struct.field(pytree_node=False)
     # Along each side of a prop's outline, if not as many as suit the frame's height.
     prop_rays: int | None = struct.field(pytree_node=False, default=None)
+    # Props are painted inside squares of this side around them, if not over the whole frame.
+    prop_window: int | None = struct.field(pytree_node=False, default=None)
 
 
 def published_camera(arm: Arm, size: int = 64) -> Pinhole:

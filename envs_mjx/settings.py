@@ -88,10 +88,12 @@ class TaskSettings:
     """The same for each degree."""
     refusal_cost: float = 0.3
     """Reward lost for each refused move."""
-    precision_reward: float = 1.0
+    precision_reward: float = 0.7
     """For the tracking policy: reward for each fall in the logarithm of the distance."""
-    tilt_reward: float = 0.3
+    tilt_reward: float = 0.5
     """The same for the tool's tilt from straight down."""
+    posture_reward: float = 10.0
+    """And for bringing back a joint that is far from home."""
     move_cost: float = 0.01
     """And reward lost for each joint's largest step, which keeps idle joints still."""
     action_levels: tuple[float, ...] = (-1.0, -0.4, -0.1, 0.0, 0.1, 0.4, 1.0)

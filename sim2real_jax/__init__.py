@@ -1,4 +1,4 @@
-"""From photos of a robot cell to a camera-only policy for its arm.
+"""From photos of a robot cell to a policy that takes its arm to a part.
 
 Names load on first use, so that the ones which drive hardware never start JAX.
 """
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from nets.settings import ColumnSettings as ColumnSettings
     from nets.settings import DiscriminatorSettings as DiscriminatorSettings
     from nets.settings import GeneratorSettings as GeneratorSettings
+    from nets.settings import TrackingSettings as TrackingSettings
     from sim2real_jax.diagnosis import doctor as doctor
     from sim2real_jax.environments import environment as environment
     from sim2real_jax.gym import ReachEnv as ReachEnv
@@ -93,7 +94,8 @@ _NAMES = {
     "deploy.policy_file": "Policy",
     "envs_mjx.robots": "built_in_models",
     "envs_mjx.settings": "ArmSettings Randomization TaskSettings",
-    "nets.settings": "ColumnSettings AgentSettings DiscriminatorSettings GeneratorSettings",
+    "nets.settings": "ColumnSettings AgentSettings DiscriminatorSettings GeneratorSettings "
+    "TrackingSettings",
     "sim2real_jax.judging": "bench evaluate saliency",
     "sim2real_jax.pipeline": "calibrate export fit train transfer",
     "sim2real_jax.practice.cell": "PracticeCell",

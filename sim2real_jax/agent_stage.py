@@ -78,7 +78,7 @@ def score(
     world: World, actor: Actor, episodes: int, seed: int, heat_map: Path | None
 ) -> SimulatedEvaluation:
     with stage("Evaluating in simulation"):
-        played = play(world, actor, episodes, seed)
+        played = play(world, actor, episodes, seed, film=heat_map is not None)
     if heat_map is not None:
-        save_pictures(heat_map, world, actor, played, seed)
+        save_pictures(heat_map, world, played)
     return played.scores()

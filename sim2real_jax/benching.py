@@ -25,10 +25,12 @@ GRID_SHARE = 3  # Each of the camera's 153 places gets this many times fewer epi
 
 @dataclass(frozen=True)
 class BenchRow:
-    """Shares of the episodes. With no target, only the last three figures mean anything."""
+    """Shares of the episodes. With no target, only arrivals and descent mean anything."""
 
     group: str
     name: str
+    stopped_1cm: float | None
+    false_arrivals: float | None
     reached_10cm: float
     interval_low: float  # Of that share, at 95%.
     interval_high: float
@@ -90,6 +92,8 @@ def _row(group: str, name: str, played: Played) -> BenchRow:
     return BenchRow(
         group,
         name,
+        scores.stopped_1cm,
+        scores.false_arrivals,
         scores.reached_10cm,
         *scores.within_10cm.interval,
         *shares,

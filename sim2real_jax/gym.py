@@ -2,12 +2,12 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import jax
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from jax.sharding import Mesh
@@ -47,11 +47,20 @@ class ReachVectorEnv(VectorEnv):
         run: Path | str | None = None,
         settings: Settings | None = None,
         render_mode: str | None = None,
+        observation: Literal["image", "dict"] = "image",
     ) -> None:
+        """A `dict` observation has the `joints` beside the `image`."""
+        if observation not in ("image", "dict"):
+            raise Sim2RealError(f"observation is {observation!r}. Choose image or dict.")
         check_range("environments", num_envs)
         world, self._mesh = environment(robot, run=run, settings=settings), mesh_for(num_envs)
         self.num_envs, self.render_mode, side = num_envs, render_mode, world.image_size
-        self.single_observation_space = Box(0, 255, (side, side, 3), np.uint8)
+        frames, arm = Box(0, 255, (side, side, 3), np.uint8), world.task.arm
+        self._with_joints, both = (
+            observation == "dict",
+            Dict(image=frames, joints=Box(arm.low, arm.high)),
+        )
+        self.single_observation_space = both if self._with_joints else frames
         self.single_action_space = Box(-1.0, 1.0, (world.joint_count,), np.float32)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
@@ -79,14 +88,17 @@ class ReachVectorEnv(VectorEnv):
         self._frames, outcome, info = jax.tree.map(np.array, seen)
         self._ended = outcome.ended
         masks = {f"_{name}": np.ones(self.num_envs, bool) for name in info}
-        return self._frames, outcome.reward, outcome.terminated, outcome.truncated, info | masks
+        observed: Any = self._frames
+        if self._with_joints:
+            observed = {"image": self._frames, "joints": info["joints"].copy()}
+        return observed, outcome.reward, outcome.terminated, outcome.truncated, info | masks
 
     def render(self) -> tuple[Any, ...] | None:
         return None if self.render_mode is None else tuple(self._frames.copy())
 
 
 class ReachEnv(gymnasium.Env):
-    """It takes the arguments of `environment`."""
+    """It takes the arguments of `environment`, and `observation`."""
 
     metadata = METADATA
 
@@ -100,19 +112,21 @@ class ReachEnv(gymnasium.Env):
         super().reset(seed=seed)
         self._one.np_random = self.np_random
         frames, info = self._one.reset()
-        return frames[0], _first(info)
+        return _first(frames), _first(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         frames, reward, terminated, truncated, info = self._one.step([action])
-        return frames[0], reward.item(), terminated.item(), truncated.item(), _first(info)
+        return _first(frames), reward.item(), terminated.item(), truncated.item(), _first(info)
 
     def render(self) -> Any:
         frames = self._one.render()
         return frames and frames[0]
 
 
-def _first(info: Info) -> Info:
-    return {name: values[0] for name, values in info.items() if not name.startswith("_")}
+def _first(batch: Any) -> Any:
+    if not isinstance(batch, dict):
+        return batch[0]
+    return {name: values[0] for name, values in batch.items() if not name.startswith("_")}
 
 
 @cache

@@ -15,6 +15,8 @@ from train.scores import SimulatedEvaluation
 EPISODES, SEED = 40, 123
 PLAY_OFF_EPISODES, PLAY_OFF_SEED, CLEAR_LEAD = 200, 124, 0.02
 TITLES = {
+    "reward": "Reward a step, while exploring",
+    "foot_error_px": "Perception's mean error while training, in pixels",
     "mean_return": "Mean return",
     "stopped_1cm": "Share that ended within 1 cm",
     "stopped_5cm": "Share that ended within 5 cm",
@@ -46,6 +48,8 @@ class Interim:
 
     def kept(self, last: Agent, steps: int, most_episodes: int) -> tuple[Agent, int]:
         """The best agent and its steps. So few episodes favour some by luck, hence a play-off."""
+        if not self.rows and isinstance(self.world, TrackingWorld):
+            return last, steps  # It has no rival, and its own evaluation follows.
         if not self.rows or self.rows[-1]["steps"] != steps:
             self.add(last, steps)
         if self.best_agent is None or self.best_row is self.rows[-1]:
@@ -60,11 +64,15 @@ class Interim:
             return self.best_agent, int(self.best_row["steps"])
         return last, steps
 
-    def plot(self) -> Figure:
-        figure, steps = Figure((10, 4)), [row["steps"] for row in self.rows]
+    def plot(self, training: list[Row]) -> Figure:
+        """If it was never tried, the metrics of its `training`."""
+        rows, names = self.rows, ("mean_return", self.measure)
+        if not rows:
+            rows, names = training, ("reward", "foot_error_px")
+        figure, steps = Figure((10, 4)), [row["steps"] for row in rows]
         figure.subplots_adjust(0.07, 0.13, 0.98, 0.92)
-        for axes, name in zip(figure.subplots(1, 2), ("mean_return", self.measure), strict=True):
-            axes.plot(steps, [row[name] for row in self.rows], ".-")
+        for axes, name in zip(figure.subplots(1, 2), names, strict=True):
+            axes.plot(steps, [row[name] for row in rows], ".-")
             axes.set(title=TITLES[name], xlabel="steps")
         return figure
 

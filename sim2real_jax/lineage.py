@@ -9,6 +9,7 @@ from typing import Any
 
 from deploy.arm_model import ArmModel
 from deploy.errors import Sim2RealError, reading
+from sim2real_jax.presets import preset
 from sim2real_jax.progress import say
 from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
@@ -38,6 +39,7 @@ class Lineage:
             knowledge = embed(settings)
             return cls({"knowledge": knowledge} if knowledge else {})
         run = RunFolder.open(teacher)
+        student_settings(teacher)  # Refuses one that cannot teach.
         _refuse_unlike(run, settings, mjcf)
         digest = hashlib.sha256()
         with reading(teacher / "agent", "Give a run that has finished training."):
@@ -79,7 +81,12 @@ def settings_of(run: Path | str) -> Settings:
 
 def student_settings(teacher: Path | str) -> Settings:
     """The teacher's, less what belonged to its own cell and its own teacher."""
-    usual = Settings()
+    if settings_of(teacher).tracks:
+        raise Sim2RealError(
+            f"{teacher} has a tracking policy, which has no students. Run `sim2real transfer` on a "
+            "capture of the changed cell, or train the teacher with --preset camera-only."
+        )
+    usual = preset("camera-only")
     own = ("translate", "real_to_sim", "sicgan", "distil", "camera", "inherit", "student")
     return replace(settings_of(teacher), **{name: getattr(usual, name) for name in own})
 

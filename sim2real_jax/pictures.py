@@ -31,7 +31,9 @@ def captioned(picture: np.ndarray, caption: str) -> np.ndarray:
 
 
 def save_gif(file: Path, pictures: list[np.ndarray], frame_ms: int) -> None:
-    first, *rest = map(Image.fromarray, pictures)
+    first, *rest = (
+        Image.fromarray(each).quantize(method=Image.Quantize.FASTOCTREE) for each in pictures
+    )
     content = io.BytesIO()
     first.save(content, "GIF", save_all=True, append_images=rest, duration=frame_ms, loop=0)
     write_whole(file, content.getvalue())

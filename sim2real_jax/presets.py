@@ -103,6 +103,7 @@ CAMERA_ONLY = Settings(
     a2c=A2CSettings(
         environments=64,
         rollout_steps=2,
+        optimizer="adam",
         discount=0.9,
         trace_decay=0.8,
         policy_weight=0.1,

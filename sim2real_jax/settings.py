@@ -28,7 +28,7 @@ class Settings:
 
     policy: Annotated[Literal["tracking", "camera-only"], tyro.conf.Suppress] = "tracking"
     """The kind of policy. A preset chooses it, with the learner's settings that suit it."""
-    steps: int = 2_500_000
+    steps: int = 2_000_000
     """Environment steps to train the policy for."""
     seed: int = 0
     """Seed of everything random."""
@@ -42,7 +42,7 @@ class Settings:
     """Train on plain frames, and put a translator from the camera's frames in the policy file."""
     check_translator: bool = True
     """Refuse to train a policy on a translator that has failed its checks."""
-    evaluation_interval: int = 1_250_000
+    evaluation_interval: int = 2_000_000
     """Steps between tries of the policy on 40 fixed episodes. The best checkpoint is kept."""
     evaluation_episodes: int = 200
     """Simulated episodes that score the finished policy."""
@@ -107,7 +107,7 @@ class Settings:
 
 
 def stored_settings(values: dict[str, Any]) -> Settings:
-    """From a run or a policy file. Those of format version 1 name no policy, and are camera-only."""
+    """From a run or a policy file. Format version 1 names no policy, and is camera-only."""
     return from_json(Settings, {"policy": "camera-only"} | values)
 
 

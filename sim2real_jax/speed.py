@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,20 +17,26 @@ from jaxtyping import Array
 from deploy.errors import Sim2RealError
 from envs_mjx.keys import new_key
 from envs_mjx.settings import Randomization
+from envs_mjx.tasks.types import Observation
 from envs_mjx.world import World, WorldState
 from nets.agent import Agent
 from nets.generator import new_generator
 from nets.settings import GeneratorSettings
 from sim2real_jax.capacity import check_room
+from sim2real_jax.config.policy_choice import ACCELERATOR_DRAWN, for_device, with_policy_chosen
 from sim2real_jax.environments import environment
 from sim2real_jax.progress import say
 from sim2real_jax.resources import TooLittleMemory
 from sim2real_jax.robots import Robot, robot_model
+from sim2real_jax.run_folder import RunFolder
+from sim2real_jax.run_world import run_camera
 from sim2real_jax.semantic.embedding import embed
 from sim2real_jax.settings import Settings
 from sim2real_jax.settings_checks import check_range
+from sim2real_jax.stages.tracking_world import new_trainer, tracking_world
 from train.a2c import Inheritance
 from train.devices import SPLIT, WHOLE, mesh_for, place, spread
+from train.policy import actor_for
 from train.sicgan import translate
 from train.trainer import Recipe, Trainer
 
@@ -64,19 +71,27 @@ def measure_speed(
     if not settings.translate:
         raise Sim2RealError("The bench times the translator too. Leave out --no-translate.")
     model, backend = robot_model(robot, settings), jax.default_backend()
+    settings = with_policy_chosen(settings)
     plain = replace(settings, shadows=False, randomization=Randomization.none())
     bare, world = (environment(model, settings=each) for each in (plain, settings))
     still = world.studio.scene.backdrop
     generator = jax.jit(_new_translator)(still)
     world = world.replace(studio=world.studio.replace(translator=generator))
+    run = RunFolder(Path(), model.name, model.mjcf, None)
+    if settings.tracks:
+        translator = generator, settings.image_size
+        world = tracking_world(settings, world.studio.scene, run_camera(run), None, translator)
     knowledge = embed(settings)
     given = Inheritance(knowledge=np.float32(knowledge["rows"])) if knowledge else None  # type: ignore[arg-type]
 
     usual = [settings.a2c.environments] if backend == "cpu" else ACCELERATOR_BATCHES
     rows: list[Speed] = []
     for count in environments or usual:
-        a2c = replace(settings.a2c, environments=count)
-        recipe, mesh = Recipe.of(world, settings.agent, a2c, settings.steps, 0), mesh_for(count)
+        a2c, network = (
+            replace(settings.a2c, environments=count),
+            for_device(settings, backend).network,
+        )
+        recipe, mesh = Recipe.of(world, network, a2c, settings.steps, 0), mesh_for(count)
         try:
             check_room(recipe, mesh.size)
         except TooLittleMemory as error:
@@ -84,10 +99,10 @@ def measure_speed(
                 raise
             say(f"Left out {count:,} environments. {error}")
             continue
-        rollouts = _rollouts(Trainer(world, recipe, mesh), given)
+        rollouts = _rollouts(new_trainer(run, settings, None, world, recipe, mesh), given)
         row, agent = _timed("training", count, partial(next, rollouts), seconds, a2c.rollout_steps)
         rows.append(row)
-    batch = FRAMES_AT_ONCE.get(backend, rows[-1].batch)
+    batch = FRAMES_AT_ONCE.get(backend, ACCELERATOR_DRAWN if settings.tracks else rows[-1].batch)
     return [*_stages(bare, world, jax.device_get(agent), batch, seconds), *rows]
 
 
@@ -122,8 +137,9 @@ def _stages(bare: World, world: World, agent: Agent, batch: int, seconds: float)
     yield timed("translator", translate, world.studio.translator, np.float32(plain) / 255)[0]
     row, frames = timed("training frames", World.observe, world, states)
     yield row
-    memory = np.zeros((batch, agent.memory_size), np.float32)
-    yield timed("policy", _decide, agent, frames, memory)[0]
+    actor, seen = actor_for(agent, world), Observation(frames, states.task.pose.joints)
+    levels, memory = world.task.levels(states.task), actor.first_memory(np.zeros(batch))
+    yield timed("policy", type(actor).batched, actor, seen, memory, levels)[0]
 
 
 def _start(world: World, numbers: Array) -> WorldState:
@@ -132,11 +148,6 @@ def _start(world: World, numbers: Array) -> WorldState:
 
 def _step(world: World, states: WorldState, actions: Array) -> Any:
     return jax.vmap(world.step)(states, actions)
-
-
-def _decide(agent: Agent, images: Array, memory: Array) -> Any:
-    features, memory = agent(agent.steadied(images)[0], memory)
-    return agent.decide(features), memory
 
 
 def _timed(

@@ -99,7 +99,7 @@ class Trainee:
         kept = self.interim.kept(last, self.steps, most_episodes)
         save_network(self.run.path / "agent", kept[0])
         self._log()
-        save_figure(self.run.path / "curve.png", self.interim.plot())
+        save_figure(self.run.path / "curve.png", self.interim.plot(self._tally.rows))
         return kept
 
     def finish(self, ending: Ending, kept_steps: int) -> None:

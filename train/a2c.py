@@ -23,6 +23,7 @@ from train.schedule import falling_rate
 from train.settings import A2CSettings
 
 SQUARES_DECAY = 0.99
+MUON_FACTOR, MUON_MOMENTUM = 4.0, 0.8
 
 
 class Learner(struct.PyTreeNode):
@@ -111,9 +112,19 @@ def descend(
     return optax.apply_updates(network, changes), state, metrics
 
 
+def muon(rate: optax.Schedule, gradient_limit: float) -> optax.GradientTransformation:
+    """In a few hundred updates it gets a small network much further than Adam does."""
+    steps = optax.contrib.muon(
+        lambda count: MUON_FACTOR * rate(count), beta=MUON_MOMENTUM, adam_learning_rate=rate
+    )
+    return optax.chain(optax.clip_by_global_norm(gradient_limit), steps)
+
+
 def optimizer(settings: A2CSettings, updates: int) -> optax.GradientTransformation:
     peak = settings.learning_rate
     rate = falling_rate(peak, updates) if settings.schedule == "falling" else peak
+    if settings.optimizer == "muon":
+        return muon(rate if callable(rate) else lambda _: peak, settings.gradient_limit)
     steps = optax.chain(
         optax.clip_by_global_norm(settings.gradient_limit),
         optax.adam(rate, b2=SQUARES_DECAY)

@@ -8,7 +8,7 @@ import platform
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -24,6 +24,11 @@ WHOLE, SPLIT, EACH = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec(MEMBERS
 MOST_CPU_DEVICES = 8
 # For glibc's `mallopt`: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
 ALLOCATOR = {-1: 2**30, -2: 2**26, -3: 2**25}
+# On a CPU the first halves compiling. The second keeps sums of three numbers out of a library.
+BRIEF_OPTIONS = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
+}
 
 
 def use_every_core() -> None:
@@ -70,15 +75,29 @@ def spread(
     donate: tuple[int, ...] = (),
     *,
     rare: bool = False,
+    brief: bool = False,
 ) -> Any:
     """Compile `function` to run on every device, each argument and result `WHOLE` or `SPLIT`.
 
-    A `rare` one compiles in under half the time, and runs at half the speed.
+    A `rare` one compiles in under half the time, and runs at half the speed. A `brief` one is
+    for a job of under a minute, in which compiling counts as much as running.
     """
     shared = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
-    options = {"xla_backend_optimization_level": 0} if rare else None
+    options = dict(_brief_options()) if brief or rare else {}
+    options |= {"xla_backend_optimization_level": 0} if rare else {}
     placed = jax.tree.map(partial(NamedSharding, mesh), outputs)
     return jax.jit(shared, out_shardings=placed, donate_argnums=donate, compiler_options=options)
+
+
+@cache
+def _brief_options() -> dict[str, Any]:
+    """Those that this XLA has. Each release drops some."""
+    known = {}
+    for name, value in BRIEF_OPTIONS.items():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
+            known[name] = value
+    return known
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 The actor is called from Python, so that it may be an ONNX model and share the world's programs.
 """
 
+from collections import deque
 from collections.abc import Generator
 from dataclasses import replace
 from functools import cache, partial
@@ -22,9 +23,10 @@ from envs_mjx.tasks.types import Action, Observation
 from envs_mjx.world import World, WorldState
 from train.devices import SPLIT, WHOLE, compiling, mesh_for, place, spread
 from train.policy import Actor
+from train.rl.agent import TrackingWorld
 from train.scores import PUBLISHED_DISTANCES, Played, miss
 
-BATCH, MOST_IDLE = 40, 3
+BATCH, MOST_IDLE, FILM_ROWS = 40, 3, 160
 
 
 class Truth(NamedTuple):
@@ -54,7 +56,7 @@ def moments(
     """
     task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
     mesh = mesh_for(BATCH)
-    start, advance, decide = _compiled(mesh)
+    start, advance, decide = _compiled(mesh, isinstance(world, TrackingWorld))
     world = place(world.replace(task=task), mesh, WHOLE)
     compiled = isinstance(actor, struct.PyTreeNode)
     act: Any = partial(decide, place(actor, mesh, WHOLE)) if compiled else actor.act
@@ -84,15 +86,20 @@ def moments(
         )
 
 
-def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool = True) -> Played:
+def play(
+    world: World, actor: Actor, episodes: int, seed: int, *, target: bool = True, film: bool = False
+) -> Played:
     """Each episode goes on until the actor says it has arrived, or if it cannot, gets there.
 
     One in which a tracking policy has stopped for good, as it knows the view no more, ends too.
+    With `film`, the frames of the first to succeed and of the first to fail are kept.
     """
     length = int(world.task.settings.horizon) + 1
     nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
     seen, over = moments(world, actor, seed, 0, target), None
     history: list[tuple] = []
+    recent: deque[np.ndarray] = deque(maxlen=length)
+    films: dict[bool, tuple[int, np.ndarray]] = {}
     numbers, (ages, idle) = np.arange(BATCH), np.zeros((2, BATCH), int)
     began, lasts = np.zeros((2, episodes), int)  # Where each episode is in the history.
     while (numbers < episodes).any():
@@ -104,6 +111,14 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
         ended = arrived | (idle >= MOST_IDLE) | (miss(distances, truth.angles) <= nearest)
         over = (ended | (ages == length - 1)) & (numbers < episodes)
         began[numbers[over]], lasts[numbers[over]] = len(history) - ages[over], len(history)
+        if film and len(films) < 2:
+            images = np.asarray(now.seen.image)
+            skip = -(-images.shape[1] // FILM_ROWS)
+            recent.append(images[:, ::skip, ::skip].copy())
+            won = miss(distances, truth.angles) <= min(PUBLISHED_DISTANCES)
+            for lane in np.flatnonzero(over):
+                frames = [each[lane] for each in list(recent)[-ages[lane] - 1 :]]
+                films.setdefault(bool(won[lane]), (int(numbers[lane]), np.array(frames)))
         history.append((*truth, arrived, ended))
         numbers, ages = numbers + BATCH * over, np.where(over, 0, ages + 1)
     # An episode's last step is repeated to fill its row, and is never counted again.
@@ -120,15 +135,17 @@ def play(world: World, actor: Actor, episodes: int, seed: int, *, target: bool =
         )
         for within in PUBLISHED_DISTANCES
     }
-    return Played(goals, paths, arrived[:, :-1], stopped[:, :-1], refused, rewards, angles, joints)
+    return Played(
+        goals, paths, arrived[:, :-1], stopped[:, :-1], refused, rewards, angles, joints, films
+    )
 
 
 @cache
-def _compiled(mesh: Mesh) -> tuple[Any, Any, Any]:
+def _compiled(mesh: Mesh, brief: bool) -> tuple[Any, Any, Any]:
     return (
         spread(_start, mesh, (WHOLE, WHOLE, SPLIT), SPLIT, rare=True),
-        spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, SPLIT, SPLIT), SPLIT),
-        spread(_decide, mesh, (WHOLE, SPLIT, SPLIT, SPLIT), SPLIT),
+        spread(_advance, mesh, (WHOLE, SPLIT, SPLIT, SPLIT, SPLIT), SPLIT, brief=brief),
+        spread(_decide, mesh, (WHOLE, SPLIT, SPLIT, SPLIT), SPLIT, brief=brief),
     )
 
 

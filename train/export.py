@@ -1,6 +1,7 @@
 """Freezing an agent into one ONNX file."""
 
 from collections.abc import Callable
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -8,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
+import onnxruntime
+from jax.extend.core import jaxpr_as_fun
 from jaxtyping import Array
 
 from envs_mjx.arrays import resized, unstored
@@ -85,11 +88,24 @@ def export_tracking_policy(
         jax.ShapeDtypeStruct((arm.joint_count,), jnp.float32),
     ]
     names = [*INPUTS, "joints"], [*OUTPUTS, "target", "target_seen"]
-    with unstored():
-        model = _converted(policy, inputs, *([f"one_{name}" for name in each] for each in names))
+    with unstored():  # Traced beforehand, since jax2onnx's own `jax.numpy` lacks many arguments.
+        traced = jaxpr_as_fun(jax.make_jaxpr(policy)(*inputs))
+    model = _converted(traced, inputs, *([f"one_{name}" for name in each] for each in names))
+    _fold_constants(model)
     _over_a_batch(model, *names)
     onnx.helper.set_model_props(model, metadata)
     return model.SerializeToString()
+
+
+def _fold_constants(model: onnx.ModelProto) -> None:
+    """Once, or ONNX Runtime would do it at every load, and warn of each constant left over."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
+    with TemporaryDirectory() as folder:
+        options.optimized_model_filepath = f"{folder}/folded.onnx"
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        model.graph.CopyFrom(onnx.load(options.optimized_model_filepath).graph)
 
 
 def _over_a_batch(model: onnx.ModelProto, inputs: list[str], outputs: list[str]) -> None:

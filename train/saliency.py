@@ -6,49 +6,59 @@ This needs no gradients, so it serves an exported file as well as an agent.
 from itertools import islice
 
 import cv2
+import jax
 import numpy as np
 
+from envs_mjx.tasks.types import Observation
 from envs_mjx.world import World
 from train.evaluate import moments
 from train.policy import Actor
 
 SPOTS_A_SIDE = 32
-SPOT_SHARE, WIPE_SHARE = 1 / 32, 1 / 6  # Of the frame's side: a spot's radius, and a wipe's window.
+SPOT_SHARE, WIPE_SHARE = (
+    1 / 32,
+    1 / 6,
+)  # Of the frame's height: a spot's radius, and a wipe's window.
 
 
 def saliency_maps(
     world: World, actor: Actor, episodes: int, steps: list[int], seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The frames at these steps, and a map for each. Steps come first, then episodes."""
-    seen = list(islice(moments(world, actor, seed, 0, True), max(steps) + 1))
-    images, memories, levels = (
-        np.stack([np.asarray(getattr(seen[step], name))[:episodes] for step in steps])
-        for name in ("images", "memory", "levels")
-    )
-    side = images.shape[2]
-    middles = (np.arange(SPOTS_A_SIDE) + 0.5) * side / SPOTS_A_SIDE - 0.5
-    apart = (np.arange(side) - middles[:, None]) / (SPOT_SHARE * side)
-    spots = np.exp(-((apart[:, None, :, None] ** 2 + apart[None, :, None] ** 2) ** 2) / 4)
-    spots = spots.reshape(-1, side, side, 1).astype(np.float32)
+    played = islice(moments(world, actor, seed, 0, True), max(steps) + 1)
+    shown = {
+        step: jax.device_get((now.seen, now.memory, now.levels))
+        for step, now in enumerate(played)
+        if step in steps
+    }
+    given = jax.tree.map(lambda *each: np.stack(each)[:, :episodes], *map(shown.get, steps))
+    images = given[0].image
     maps = np.zeros(images.shape[:-1], np.float32)
     for at in np.ndindex(images.shape[:2]):
-        wiped = cv2.medianBlur(images[at], int(WIPE_SHARE * side) | 1)
-        changes = _changes(actor, images[at], wiped, spots, memories[at], levels[at])
-        maps[at] = cv2.resize(changes.reshape(SPOTS_A_SIDE, -1), (side, side))
+        changes = _changes(actor, *jax.tree.map(lambda leaf, at=at: leaf[at], given))
+        maps[at] = cv2.resize(changes, maps[at].shape[::-1])
     return images, maps
 
 
-def _changes(
-    actor: Actor,
-    image: np.ndarray,
-    wiped: np.ndarray,
-    spots: np.ndarray,
-    memory: np.ndarray,
-    levels: np.ndarray,
-) -> np.ndarray:
-    spots = np.concatenate([0 * spots[:1], spots])
-    images = np.round((1 - spots) * image + spots * wiped).astype(np.uint8)
-    actions, memories, _ = actor.act(images, np.tile(memory, (len(images), 1)), levels[None])
-    # What it commits to memory counts too: a move may be at its limit whatever the frame shows.
-    parts = map(np.asarray, (actions, memories))
-    return np.sum([np.abs(part[1:] - part[0]).mean(-1) for part in parts], 0)
+def _changes(actor: Actor, seen: Observation, memory: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """A row of spots at a time, after the untouched frame."""
+    image, count = np.asarray(seen.image), SPOTS_A_SIDE + 1
+    wiped = cv2.medianBlur(image, int(WIPE_SHARE * len(image)) | 1) - image.astype(np.float32)
+
+    def spots(size: int) -> np.ndarray:
+        middles = (np.arange(SPOTS_A_SIDE) + 0.5) * size / SPOTS_A_SIDE - 0.5
+        apart = (np.arange(size) - middles[:, None]) / (SPOT_SHARE * len(image))
+        return np.exp(-(apart**2) / 4).astype(np.float32)
+
+    across, rows = np.pad(spots(image.shape[1]), ((1, 0), (0, 0))), []
+    joints, memories = (np.tile(each, (count, 1)) for each in (seen.joints, memory))
+    for down in spots(len(image)):
+        images, near = np.repeat(image[None], count, 0), down > 0.002
+        amounts = (across[:, None] * down[near, None])[..., None]
+        images[:, near] = np.round(image[near] + amounts * wiped[near])
+        action, following = actor.act(Observation(images, joints), memories, levels[None])  # type: ignore[arg-type]
+        # What it takes from the frame counts too: a move may be at its limit whatever that shows.
+        taken = [following] if action.target is None else [action.target, action.target_seen]
+        parts = (np.asarray(part, np.float32).reshape(count, -1) for part in (action.move, *taken))
+        rows.append(np.sum([np.abs(part[1:] - part[0]).mean(-1) for part in parts], 0))
+    return np.array(rows)

@@ -1,6 +1,6 @@
 """The figures by which a policy is judged. Importing this does not start JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -67,6 +67,8 @@ class Played:
     rewards: dict[float, np.ndarray]  # If the goal were each of the published distances wide.
     angles: np.ndarray  # Like the paths: degrees from the goal's turn, and the joints.
     joints: np.ndarray
+    # By whether it succeeded: an episode's row and its frames.
+    films: dict[bool, tuple[int, np.ndarray]] = field(default_factory=dict)
 
     @property
     def moved(self) -> np.ndarray:

@@ -27,23 +27,23 @@ class A2CSettings:
     """Peak learning rate."""
     schedule: Literal["falling", "constant"] = field(default="falling", metadata=STATIC)
     """Whether it falls to zero by the last step."""
-    optimizer: Literal["adam", "rmsprop"] = field(default="adam", metadata=STATIC)
-    """Both keep a mean of squared gradients that decays by 0.99."""
+    optimizer: Literal["muon", "adam", "rmsprop"] = field(default="muon", metadata=STATIC)
+    """Muon takes orthogonal steps, at four times the rate, and leaves biases to Adam."""
     reward_scale: float = 1.0
     """Factor on every reward, to bring values to about 1."""
     normalize_advantages: bool = field(default=True, metadata=STATIC)
     """Give each batch's advantages mean 0 and standard deviation 1."""
     sum_steps: bool = field(default=False, metadata=STATIC)
     """Sum the loss over a rollout's steps, as published, where ours takes the mean."""
-    discount: float = 0.8
+    discount: float = 0.88
     """Discount of future reward."""
-    trace_decay: float = 0.7
+    trace_decay: float = 0.75
     """Lambda of generalized advantage estimation."""
     policy_weight: float = 1.0
     """Weight of the policy gradient."""
     value_weight: float = 0.5
     """Weight of the critic's squared error."""
-    entropy_weight: float = 0.0
+    entropy_weight: float = 0.015
     """Weight of the entropy bonus."""
     imitation_weight: float = 0.0
     """Camera-only: weight of matching a controller that knows the true state."""
@@ -116,7 +116,7 @@ class SicganSettings:
 
     generator: GeneratorSettings = field(default_factory=GeneratorSettings)
     discriminator: DiscriminatorSettings = field(default_factory=DiscriminatorSettings)
-    updates: int = 250
+    updates: int = 200
     """Updates of the generators and the discriminators."""
     batch: int = 8
     """Photos in each update."""

@@ -21,6 +21,8 @@ from train.schedule import named_rate
 from train.settings import SicganSettings
 from train.sicgan_loss import Batch, BothWays, Losses, generator_loss
 
+BRIEF_UPDATES = 400
+
 
 class Networks(struct.PyTreeNode):
     make: BothWays
@@ -81,14 +83,16 @@ class Fit:
         halved = settings.precision == "bfloat16" or (settings.precision == "auto" and gains)
         self._dtype = jnp.bfloat16 if halved else jnp.float32
         self._mesh, layout = mesh_for(settings.batch), FitState(WHOLE, SPLIT)  # type: ignore[arg-type]
-        self.update = spread(self._update, self._mesh, (layout, SPLIT), (layout, WHOLE))
-        self.losses = spread(self._losses, self._mesh, (layout, SPLIT), WHOLE)
+        compiled = partial(spread, brief=settings.updates <= BRIEF_UPDATES)
+        self.update = compiled(self._update, self._mesh, (layout, SPLIT), (layout, WHOLE))
+        self.losses = compiled(self._losses, self._mesh, (layout, SPLIT), WHOLE)
+        self._begin = spread(self._start, self._mesh, WHOLE, WHOLE, rare=True)
 
     def start(
         self, plain: Image, real: np.ndarray, seed: int, first: Generator | None = None
     ) -> FitState:
         """`plain` and `real` are each domain's empty scene. Both generators start as `first`."""
-        return self.placed(jax.jit(self._start)(plain, real, seed, first))
+        return self.placed(self._begin(*place((plain, real, seed, first), self._mesh, WHOLE)))
 
     def placed(self, state: FitState) -> FitState:
         return FitState(

@@ -7,9 +7,9 @@ from flax import struct
 from jaxtyping import Array
 
 from envs_mjx.arm import Pose
-from envs_mjx.arrays import Image, stored
+from envs_mjx.arrays import Image, frame_by_frame, stored
 from envs_mjx.look import Look
-from envs_mjx.observe import Studio, draw_arm
+from envs_mjx.observe import Photos, Studio, draw_arm
 from envs_mjx.render import Frame
 from envs_mjx.scene import Scene
 
@@ -33,6 +33,12 @@ class CellRenderer(Studio):
 
     def empty(self) -> Image:
         return self.scene.backdrop
+
+    def observe(self, poses: Pose, looks: Look, steps: Array, bare: Photos | None = None) -> Photos:
+        def one(each: tuple) -> Photos:
+            return Studio.observe(self, *jax.tree.map(lambda leaf: leaf[None], each))[0]
+
+        return frame_by_frame(one, (poses, looks, steps, bare))
 
     def arms(self, poses: Pose, looks: Look, steps: Array) -> tuple[Frame, Array]:
         coarse = self.coarse
@@ -68,6 +74,8 @@ class CellRenderer(Studio):
             places = jnp.clip(slopes * small.focal[axis] + small.centre[axis], 0, knots - 1)
             return jnp.maximum(1 - jnp.abs(places[:, None] - np.arange(knots)), 0)
 
-        wide = planes @ weights(0, large.width, small.width).T
-        down = weights(1, large.height, small.height)
-        return jnp.broadcast_to(down, (*wide.shape[:2], *down.shape)) @ wide
+        # With the rows first, each is one plain product.
+        rows = planes.transpose(2, 0, 1, 3).reshape(-1, small.width)
+        wide = (rows @ weights(0, large.width, small.width).T).reshape(small.height, -1)
+        whole = weights(1, large.height, small.height) @ wide
+        return whole.reshape(large.height, *planes.shape[:2], large.width).transpose(1, 2, 0, 3)

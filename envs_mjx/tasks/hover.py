@@ -15,6 +15,9 @@ from envs_mjx.postures import Solver
 from envs_mjx.reach import Reach, State
 
 FINEST_DISTANCE, FINEST_TILT = 0.004, 0.06  # Below these, the logarithms level off.
+AT_GOAL, UPRIGHT = 0.01, 0.1
+FREE_TRAVEL = 0.3  # Of half its range, that a joint may be from home at no cost.
+REFUSAL_FACTOR = 3.3  # The rewards here are about so much larger than those of `Reach`.
 TALLEST = 1.5  # Of the usual target's size. The controller is not told the size.
 START_POSES, BEHIND = 2048, 0.1
 
@@ -27,14 +30,33 @@ def tilt(pose: Pose) -> Scalar:
 class Hover(Reach):
     anywhere: float = 0.0  # The probability that an episode starts far from home.
 
+    def at_goal(self, state: State) -> Flag:
+        return state.present & (state.distance < AT_GOAL) & (tilt(state.pose) < UPRIGHT)
+
+    def reward(
+        self,
+        before: Array,
+        after: Array,
+        angle: Array,
+        at_goal: Array,
+        refused: Array,
+        steps: Array,
+    ) -> Array:
+        """A bonus for being near the goal would drown the last millimetres, so there is none."""
+        refusal = REFUSAL_FACTOR * self.settings.refusal_cost * refused
+        return self.settings.progress_reward * (before - after) - refusal
+
     def shaping(self, before: State, action: Joints, after: State) -> Scalar:
         def cost(state: State) -> Scalar:
             lean = tilt(state.pose)
             precision = settings.precision_reward * jnp.log(state.distance + FINEST_DISTANCE)
             upright = settings.tilt_reward * (jnp.log(lean + FINEST_TILT) + 2 * lean)
-            return state.present * (precision + upright)
+            # Without this, an arm that starts folded over reaches backwards and gets stuck.
+            bent = 2 * jnp.abs(state.pose.joints - arm.home) / (arm.high - arm.low)
+            posture = settings.posture_reward * jnp.sum(jnp.maximum(bent - FREE_TRAVEL, 0) ** 2)
+            return posture + state.present * (precision + upright)
 
-        settings = self.settings
+        settings, arm = self.settings, self.arm
         return cost(before) - cost(after) - settings.move_cost * jnp.sum(action**2)
 
     def start_joints(self, near_home: Joints, key: Array) -> Joints:

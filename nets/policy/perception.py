@@ -17,7 +17,7 @@ RIM = 2  # Cells at each edge for which the proposer has no output.
 DARK = 0.06  # Added before a logarithm or a ratio, so that noise in the dark stays small.
 ARM_EDGE = 0.03  # Metres around the arm's outline over which it fades.
 PROPOSER_WIDTH, CELL_WIDTH = 16, 24
-PROPOSER_PLANES, LOCATOR_PLANES, COLOUR_FEATURES = 8, 6, 9
+PROPOSER_PLANES, LOCATOR_PLANES, COLOUR_FEATURES = 8, 7, 9
 
 
 class Patches(struct.PyTreeNode):
@@ -68,9 +68,8 @@ class Locator(nnx.Module):
         self.context = nnx.Linear(COLOUR_FEATURES + 2, width, use_bias=False, rngs=rngs)
         self.head = Mlp(width, width, width, 6, rngs=rngs)
 
-    def __call__(self, patches: Patches, places: Float[Array, "batch 2"]) -> Located:
-        """`places` tell where each patch is in the view, from -1 to 1, and so its perspective."""
-        planes, colours = _unmixed(patches)
+    def __call__(self, planes: Array, colours: Array, places: Float[Array, "batch 2"]) -> Located:
+        """Takes `unmixed` patches, and where each is in the view, which tells its perspective."""
         batch, _, side, _ = planes.shape
         cells = planes.reshape(batch, -1, side // CELL, CELL, side // CELL, CELL)
         cells = cells.transpose(0, 2, 4, 1, 3, 5).reshape(batch * (side // CELL) ** 2, -1)
@@ -86,7 +85,7 @@ class Perception(nnx.Module):
         self.proposer, self.locator = Proposer(rngs=rngs), Locator(side, width, rngs=rngs)
 
 
-def _unmixed(patches: Patches) -> tuple[Array, Array]:
+def unmixed(patches: Patches) -> tuple[list[Array], Array]:
     """Each pixel as so much of the colour in the patch's middle, and so much of the empty cell.
 
     A shadow has none of the first, and a shaded face none of the second. Also gives that colour.
@@ -114,6 +113,7 @@ def _unmixed(patches: Patches) -> tuple[Array, Array]:
     seen_hue = [now - seen_part * before for now, before in zip(seen, cell, strict=True)]
     of_own = dot(seen_hue, own_hue) / (dot(own_hue, own_hue) + 0.002)
     rest = [now - of_own * thing for now, thing in zip(seen_hue, own_hue, strict=True)]
+    brightness = seen[0] + seen[1] + seen[2]
     planes = [
         jnp.clip(cover, -1.0, 2.0),
         jnp.clip(of_own, -1.0, 2.0),
@@ -121,10 +121,12 @@ def _unmixed(patches: Patches) -> tuple[Array, Array]:
         jnp.clip(seen_part - 1, -1.0, 2.0),
         jnp.minimum(5 * jnp.sqrt(dot(rest, rest) + 1e-8), 2.0),
         patches.near_arm,
+        # A shadow that has gone leaves a patch in the empty cell, and none in the frame.
+        jnp.clip(brightness / jnp.mean(brightness, (1, 2), keepdims=True) - 1, -1.0, 2.0),
     ]
     logs = jnp.log(colour + DARK)
     tint = logs - jnp.mean(logs, 1, keepdims=True)
-    return jnp.stack(planes, 1), jnp.concatenate([tint, 2 * colour - 1, 2 * (colour - under)], -1)
+    return planes, jnp.concatenate([tint, 2 * colour - 1, 2 * (colour - under)], -1)
 
 
 def _halved(planes: Array) -> Array:

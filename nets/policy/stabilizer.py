@@ -1,8 +1,10 @@
 """Undoing a shift of the camera, by aligning each frame with the empty cell's picture.
 
 A search over turns finds the rough shift, and Gauss-Newton then fits a homography. Only a few
-thousand points with detail are compared, so it takes well under a millisecond.
+thousand points with detail are compared.
 """
+
+from functools import partial
 
 import cv2
 import jax
@@ -14,11 +16,12 @@ from jaxtyping import Array, Float, Int
 from nets.policy.perception import DARK
 
 Homography = Float[Array, "3 3"]
+Fit = tuple[Homography, Float[Array, "8"]]  # With the sum of its steps.
 
 MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 12.0, 1.5, 400  # The step is in the coarse level's pixels.
 SHIFT_COST = 0.15  # Of the match, at the largest turn. In a repeating pattern the least one wins.
-# For each level: about how many rows it has, its blur in its own pixels, points, and steps.
-LEVELS = ((60, 1.1, 768, 3), (120, 0.7, 2048, 3))
+# For each level: about how many rows it has, its blur in its own pixels, and its points.
+LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 5, 2
 SURROUND = 4.0  # Times the blur: slower changes than this are light, and not detail.
 STRONG = 0.06  # Detail levels off here, so that a few hard edges do not outvote the texture.
 FAINT = 0.1  # Of that level: what noise alone may give.
@@ -48,6 +51,7 @@ class Level(struct.PyTreeNode):
     detail: Float[Array, "points"]
     slopes: Float[Array, "8 points"]  # Of the detail, by each generator.
     weights: Float[Array, "points"]
+    inverse: Float[Array, "8 8"]  # Of the normal equations, were every point an inlier.
     pool: int = struct.field(pytree_node=False)
 
     def detail_of(self, grey: Array) -> Array:
@@ -56,6 +60,22 @@ class Level(struct.PyTreeNode):
         small = jnp.mean(jnp.mean(strips, 1).reshape(rows, columns, pool), 2)
         fine, coarse = (self.down[n] @ jnp.log(small + DARK) @ self.across[n] for n in (0, 1))
         return jnp.tanh((fine - coarse) / STRONG)
+
+    def improve(self, detail: Array, free: Array, fit: Fit, _: None) -> tuple[Fit, Array]:
+        """One step of Gauss-Newton. Also gives the match before it."""
+        homography, bend = fit
+        seen, inside = bilinear(detail[..., None], self.intrinsics @ homography @ self.points)
+        weights, error = inside * free * self.weights, seen[:, 0] - self.detail
+        weighted = self.slopes * (weights / (1 + jnp.square(error / OUTLIER)))
+        normal = weighted @ self.slopes.T + np.diag(STIFFNESS)
+        # ONNX has no solver. The series that corrects `inverse` doubles in length with each pass.
+        step = -self.inverse @ (weighted @ error + STIFFNESS * bend)
+        rest = np.eye(8, dtype=np.float32) - self.inverse @ normal
+        for _pass in range(5):
+            step, rest = step + rest @ step, rest @ rest
+        change = (step @ GENERATORS.reshape(8, 9)).reshape(3, 3)
+        fit = homography + homography @ change, bend + step
+        return fit, _match(self.detail, seen[:, 0], weights)
 
 
 class Stabilizer(struct.PyTreeNode):
@@ -68,13 +88,13 @@ class Stabilizer(struct.PyTreeNode):
     @classmethod
     def of(cls, empty: np.ndarray, intrinsics: np.ndarray, trust: np.ndarray) -> "Stabilizer":
         """`trust`, from 0 to 1, is how much each pixel of the empty cell should count."""
-        levels = tuple(_level(empty.mean(-1), intrinsics, trust, *each[:3]) for each in LEVELS)
+        levels = tuple(_level(empty.mean(-1), intrinsics, trust, *each) for each in LEVELS)
         first, most = levels[0], np.radians(MOST_DEGREES)
         step = max(SEARCH_STEP / first.intrinsics[0, 0], most * np.sqrt(np.pi / MOST_TURNS))
         angles = step * np.arange(-(most // step), most // step + 1)
         axes = np.array([(x, y, 0) for x in angles for y in angles if np.hypot(x, y) <= most])
         turns = np.float32([cv2.Rodrigues(axis)[0] for axis in axes])
-        x, y, z = np.moveaxis(first.intrinsics @ turns @ first.points, 1, 0)
+        x, y, z = np.moveaxis(first.intrinsics @ turns @ first.points[:, ::SEARCH_STRIDE], 1, 0)
         rows, columns = first.down.shape[1], first.across.shape[1]
         x, y = np.round(x / z), np.round(y / z)
         inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
@@ -90,51 +110,34 @@ class Stabilizer(struct.PyTreeNode):
         details = [level.detail_of(grey) for level in self.levels]
         first = self.levels[0]
         seen = jnp.take(details[0].reshape(-1), self.lookups, 0, mode="clip")
-        scores = _match(first.detail, seen, self.inside * first.weights * free[0]) - self.costs
-        homography, bend = jnp.take(self.turns, jnp.argmax(scores), 0), jnp.zeros(8)
-        for level, detail, clear, (*_, steps) in zip(
-            self.levels, details, free, LEVELS, strict=True
-        ):
-            for _ in range(steps):
-                seen, inside = bilinear(detail[None], level.intrinsics @ homography @ level.points)
-                weights, error = inside * clear * level.weights, seen[0] - level.detail
-                weighted = level.slopes * (weights / (1 + jnp.square(error / OUTLIER)))
-                normal = weighted @ level.slopes.T + np.diag(STIFFNESS)
-                step = -_solve(normal, weighted @ error + STIFFNESS * bend)
-                change = jnp.sum(step[:, None, None] * GENERATORS, 0)
-                homography, bend = homography + homography @ change, bend + step
-            if level is first:
-                match = _match(level.detail, seen[0], weights)
-        return homography, match
+        weights = self.inside * (first.weights * free[0])[::SEARCH_STRIDE]
+        scores = _match(first.detail[::SEARCH_STRIDE], seen, weights) - self.costs
+        fit = jnp.take(self.turns, jnp.argmax(scores), 0), jnp.zeros(8)
+        matches = []
+        for level, detail, clear in zip(self.levels, details, free, strict=True):
+            fit, match = jax.lax.scan(partial(level.improve, detail, clear), fit, length=STEPS)
+            matches.append(match[-1])
+        return fit[0], matches[0]
 
 
-def bilinear(planes: Array, points: Float[Array, "3 points"]) -> tuple[Array, Array]:
-    """Each plane's values at homogeneous pixels, and 1 for those that are inside it."""
-    count, height, width = planes.shape
+def bilinear(image: Array, points: Float[Array, "3 points"]) -> tuple[Array, Array]:
+    """An image's channels at homogeneous pixels, and 1 for those that are inside it."""
+    height, width, channels = image.shape
     wanted_x, wanted_y = points[0] / points[2], points[1] / points[2]
     x, y = jnp.clip(wanted_x, 0.0, width - 1.001), jnp.clip(wanted_y, 0.0, height - 1.001)
     left, top = jnp.floor(x), jnp.floor(y)
-    first, flat = (top * width + left).astype(jnp.int32), planes.reshape(count, -1)
-    a, b, c, d = (jnp.take(flat, first + n, 1, mode="clip") for n in (0, 1, width, width + 1))
-    upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
+    first, flat = (top * width + left).astype(jnp.int32), image.reshape(-1, channels)
+    a, b, c, d = (jnp.take(flat, first + n, 0, mode="clip") for n in (0, 1, width, width + 1))
+    across, down = (x - left)[:, None], (y - top)[:, None]
+    upper, lower = a + across * (b - a), c + across * (d - c)
     inside = jnp.where(jnp.abs(wanted_x - x) + jnp.abs(wanted_y - y) < 0.5, 1.0, 0.0)
-    return upper + (y - top) * (lower - upper), inside
+    return upper + down * (lower - upper), inside
 
 
 def _match(first: Array, second: Array, weights: Array) -> Array:
     """1 if they are the same or both blank, and about 0 if they are unrelated."""
     sizes = jnp.sum(weights * (first * first + second * second + FAINT**2), -1)
     return 1 - (jnp.sum(weights * jnp.square(first - second), -1) + 1e-6) / (sizes + 1e-6)
-
-
-def _solve(matrix: Array, vector: Array) -> Array:
-    """Gauss-Jordan, for a positive definite matrix. ONNX has no solver."""
-    both, units = jnp.concatenate([matrix, vector[:, None]], 1), np.eye(len(vector), dtype="f4")
-    for n, unit in enumerate(units):
-        both = both - (both[:, n : n + 1] - unit[:, None]) * (
-            both[n : n + 1] / both[n : n + 1, n : n + 1]
-        )
-    return both[:, -1]
 
 
 def _level(
@@ -145,7 +148,7 @@ def _level(
     down, across = (np.stack([_blur(n, blur), _blur(n, SURROUND * blur)]) for n in (height, width))
     scale = np.array([[1, 0, (1 - pool) / 2], [0, 1, (1 - pool) / 2], [0, 0, pool]]) / pool
     own = np.float32(scale @ intrinsics)
-    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 4, pool)  # type: ignore[arg-type]
+    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 5, pool)  # type: ignore[arg-type]
     detail = np.asarray(_detail_of(blank, grey))
     weights = cv2.resize(trust, (width, height), interpolation=cv2.INTER_AREA)
     weights = cv2.erode(weights, np.ones((3, 3)))
@@ -161,7 +164,14 @@ def _level(
     moves = GENERATORS @ points
     flow = (moves[:, :2] - points[:2] * moves[:, 2:]) * own.diagonal()[:2, None]
     slopes = flow[:, 0] * dx[y, x] + flow[:, 1] * dy[y, x]
-    parts = {"points": points, "detail": detail[y, x], "slopes": slopes, "weights": weights[y, x]}
+    inverse = np.linalg.inv(slopes * weights[y, x] @ slopes.T + np.diag(STIFFNESS))
+    parts = {
+        "inverse": inverse,
+        "points": points,
+        "detail": detail[y, x],
+        "slopes": slopes,
+        "weights": weights[y, x],
+    }
     return blank.replace(**{name: part.astype(np.float32) for name, part in parts.items()})
 
 

@@ -1,4 +1,4 @@
-"""The tracker: it commits to one object, averages its sightings, and says when the tool is there."""
+"""The tracker commits to one object, averages its sightings, and tells arrival."""
 
 import jax.numpy as jnp
 from flax import struct
@@ -30,22 +30,23 @@ class Track(struct.PyTreeNode):
 
     centre: Float[Array, "3"]
     weight: Scalar  # The sum of one over each error squared, in centimetres.
+    error: Scalar  # Of its best sighting. Averaging does not remove an error that stays.
     sightings: Scalar
     misses: Scalar  # Frames in a row in which its place was in plain view, and empty.
     unseen: Scalar  # Frames since the last sighting.
     nearest: Scalar  # The least that the tool has had left to go.
     idle: Scalar  # Steps since then.
 
-    SIZE = 9
+    SIZE = 10
 
     @classmethod
-    def of(cls, memory: Float[Array, "9"]) -> "Track":
+    def of(cls, memory: Float[Array, "10"]) -> "Track":
         return cls(memory[:3], *(memory[n] for n in range(3, cls.SIZE)))
 
     @property
-    def memory(self) -> Float[Array, "9"]:
-        counts = [self.weight, self.sightings, self.misses, self.unseen, self.nearest, self.idle]
-        return jnp.concatenate([self.centre, jnp.stack(counts)])
+    def memory(self) -> Float[Array, "10"]:
+        centre, *rest = vars(self).values()
+        return jnp.concatenate([centre, jnp.stack(rest)])
 
     @property
     def exists(self) -> Flag:
@@ -53,7 +54,7 @@ class Track(struct.PyTreeNode):
 
 
 def update(track: Track, found: Sightings, hidden: Flag) -> tuple[Track, Flag]:
-    """Also tells whether this frame shows the object. `hidden`: the arm covers the track's place."""
+    """Also tells whether this frame shows the object. `hidden`: the arm covers its place."""
     apart = jnp.sqrt(jnp.sum(jnp.square(found.centre - track.centre)[:, :2], -1))
     real = found.logit > 0
     same = real & track.exists & (apart < SAME_OBJECT + 2 * found.error)
@@ -66,11 +67,12 @@ def update(track: Track, found: Sightings, hidden: Flag) -> tuple[Track, Flag]:
     rank = jnp.where(continues, jnp.where(same, -apart - found.error, -1e3), found.logit)
     best = jnp.argmax(rank)
     centre, error, away = (jnp.take(each, best, 0) for each in (found.centre, found.error, apart))
-    steady = kept & (away < NUDGED + 4 * error + 0.02 / jnp.sqrt(track.weight + 1e-6))
+    steady = kept & (away < NUDGED + 3 * (error + track.error))
     old, new = jnp.where(steady, FORGETTING * track.weight, 0.0), jnp.square(0.01 / error)
     sighted = track.replace(
         centre=(old * track.centre + new * centre) / (old + new),
         weight=old + new,
+        error=jnp.where(steady, jnp.minimum(track.error, error), error),
         sightings=jnp.where(steady, track.sightings, 0.0) + 1,
         misses=0 * misses,
         unseen=0 * misses,
@@ -86,6 +88,6 @@ def arrival(track: Track, distance: Scalar, tilt: Scalar) -> tuple[Track, Flag]:
     gains = (distance > CLOSE) | (left < track.nearest - LEAST_GAIN) | (track.sightings <= 1)
     idle = jnp.where(gains, 0.0, track.idle + 1)
     sure = (track.sightings >= FEWEST_SIGHTINGS) & (track.misses < 1)
-    sure = sure & (track.weight > (0.01 / LARGEST_ERROR) ** 2)
+    sure = sure & (track.error < LARGEST_ERROR)
     arrived = sure & ((left < THERE) | (idle >= MOST_IDLE))
     return track.replace(nearest=jnp.where(gains, left, track.nearest), idle=idle), arrived

@@ -29,7 +29,7 @@ def run_command(arguments: list[str] | None = None) -> None:
             tyro.extras.subcommand_cli_from_dict(
                 {verb.__name__: _offered(verb, arguments) for verb in VERBS},
                 prog="sim2real",
-                description="From photos of a robot cell to a camera-only policy for its arm.",
+                description="From photos of a robot cell to a policy that takes its arm to a part.",
                 args=arguments,
             )
     except Sim2RealError as error:

@@ -108,7 +108,10 @@ def run(
     for episode in api.reach_many(
         loaded, *devices, episodes, safety=safety, logs=logs, dry_run=dry_run
     ):
-        print(f"{episode.ending}: {episode.reason} Log: {episode.log}", flush=True)
+        seen = ""
+        if episode.target is not None:
+            seen = " It saw the object at ({:.3f}, {:.3f}, {:.3f}) m.".format(*episode.target)
+        print(f"{episode.ending}: {episode.reason}{seen} Log: {episode.log}", flush=True)
         missed |= not (episode.arrived or dry_run)
     if missed:
         sys.exit(NOT_ARRIVED)

@@ -45,23 +45,25 @@ def evaluate(
         return
     result = api.bench(source, groups=groups, seed=seed, out=out, **count)
     print(
-        f"{'% of episodes':60}{'reached 10 cm':>18}{'5 cm':>7}{'stopped 10 cm':>15}{'arrived':>9}"
+        f"{'% of episodes':60}{'stopped 1 cm':>13}{'false arrival':>15}"
+        f"{'reached 10 cm':>18}{'5 cm':>7}{'stopped 10 cm':>15}{'arrived':>9}"
     )
     print("\n".join(_line(row) for row in result.rows if row.group != CAMERA))
     if grid := [row.reached_10cm for row in result.rows if row.group == CAMERA]:
-        print(f"{CAMERA:18}{f'mean of {len(grid)} places':42}{100 * mean(grid):8.1f}")
+        print(f"{CAMERA:18}{f'mean of {len(grid)} places':42}{100 * mean(grid):36.1f}")
     print(f"Table and heat maps: {result.folder}")
 
 
 def _line(row: "BenchRow") -> str:
     interval = f"({100 * row.interval_low:.0f}-{100 * row.interval_high:.0f})"
     figures = (
+        f"{100 * (row.stopped_1cm or 0):13.1f}{100 * (row.false_arrivals or 0):15.1f}"
         f"{100 * row.reached_10cm:8.1f}{interval:>10}{100 * row.reached_5cm:7.1f}"
         f"{100 * row.stopped_10cm:15.1f}"
     )
     if row.name == "no target":
         figures = f"went at most {row.largest_descent_cm} cm lower"
-    return f"{row.group:18}{row.name:42}{figures:>40}{100 * row.said_arrived:9.1f}"
+    return f"{row.group:18}{row.name:42}{figures:>68}{100 * row.said_arrived:9.1f}"
 
 
 def saliency(source: Source, seed: int = 803, out: Path | None = None) -> None:

@@ -54,7 +54,9 @@ def sweep(
     if not hosts.leads():
         return
     print("In simulation, % of episodes that ended within:")
-    print(f"{'rank':>4}{'5 cm':>7}{'95% interval':>15}{'10 cm':>7}{'error cm':>10}{'seeds':>7}")
+    print(
+        f"{'rank':>4}{'1 cm':>7}{'5 cm':>7}{'95% interval':>15}{'10 cm':>7}{'error cm':>10}{'seeds':>7}"
+    )
     for place, row in enumerate(result.ranking[:MOST_LINES], 1):
         print(f"{place:4}{_line(row)}")
     print(f"Report: {result.folder / 'report.html'}\nBest run: {result.ranking[0].best_run}")
@@ -66,8 +68,8 @@ def _line(row: "Ranked") -> str:
     ends = [f"{100 * end:.1f}" for end in (row.interval_low, row.interval_high) if end is not None]
     ending = "" if row.ending == "finished" else f" ({row.ending})"
     return (
-        f"{100 * row.stopped_5cm:7.1f}{' to '.join(ends) or '-':>15}{100 * row.stopped_10cm:7.1f}"
-        f"{row.median_error_cm:10.1f}{row.seeds:7}  {row.label}{ending}"
+        f"{100 * row.stopped_1cm:7.1f}{100 * row.stopped_5cm:7.1f}{' to '.join(ends) or '-':>15}"
+        f"{100 * row.stopped_10cm:7.1f}{row.median_error_cm:10.2f}{row.seeds:7}  {row.label}{ending}"
     )
 
 

@@ -13,7 +13,8 @@ DEFAULTS = Settings()
 CAMERA_ONLY_SETTINGS = (
     *("image_size", "real_to_sim", "inherit", "agent.", "student.", "knowledge."),
     *(f"task.{name}" for name in ("kind", "control", "turn_spread", "hold_steps", "settle_steps")),
-    *(f"task.{name}" for name in ("action_levels", "near_", "likeliest_level")),
+    *(f"task.{name}" for name in ("action_levels", "near_", "likeliest_level", "success_")),
+    *(f"task.{name}" for name in ("goal_rewards", "goal_deadlines", "distance_cost", "angle_cost")),
     *(f"a2c.{name}" for name in ("restyle", "updates_a_rollout", "replay_steps", "newest_share")),
     *(f"a2c.{name}_weight" for name in ("imitation", "geometry", "arrival", "landmark")),
     *(f"randomization.{name}" for name in ("ground_", "sky_", "background_", "camera_", "delay_")),

@@ -10,6 +10,7 @@ import numpy as np
 from deploy.arm_model import ArmModel
 from deploy.policy_file import Command, PolicyInfo
 from envs_mjx.reach import Reach
+from envs_mjx.tasks.types import Observation
 from nets.agent import Agent
 from sim2real_jax.hardware.virtual_targets import painter
 from train.few_shot import Attempt, Recorded, chances
@@ -50,13 +51,14 @@ class Apprentice:
         self._distances.append(float(np.linalg.norm(self.model.tool(joints) - self.goal)))
         return painter(self.info, self.model, self.spot)(frame, joints)
 
-    def act(self, frame: np.ndarray, memory: np.ndarray) -> Command:
+    def act(self, frame: np.ndarray, memory: np.ndarray, joints: np.ndarray) -> Command:
         image, settings = self.info.camera.intrinsics.view(frame, self._side), self.task.settings
         levels, distances = np.array(settings.action_levels, np.float32), np.array(self._distances)
         at_goal = np.sum(distances < settings.success_distance)
         if self.manner == "tested":
-            said = self._actor.act(image[None], memory[None], levels)
-            action, following, arrived = (np.asarray(part)[0] for part in said)
+            seen = Observation(image[None], joints[None])  # type: ignore[arg-type]
+            said, after = jax.device_get(self._actor.act(seen, memory[None], levels))
+            action, following, arrived = said.move[0], after[0], said.arrived[0]
             self.said_arrived = bool(arrived)
             done = arrived if self._actor.tells_arrival else at_goal > 0
         else:

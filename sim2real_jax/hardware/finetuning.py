@@ -27,7 +27,7 @@ from sim2real_jax.settings import Settings
 from sim2real_jax.settings_checks import check_group
 from sim2real_jax.settings_json import first_difference, from_json
 from train.scores import Evaluation
-from train.settings import A2CSettings, FewShotSettings
+from train.settings import FewShotSettings
 
 STILL_PHOTOS = 48
 # A real object differs from a painted one, and one day's light from another's, by this much.
@@ -74,7 +74,8 @@ def finetune(
     if not photos.has_joints:
         raise Sim2RealError(f"{capture} has no joints.csv. Take one with `sim2real collect`.")
     robot = RobotModel(older.robot, older.mjcf)
-    with prepared(robot, Path(out), Path(capture), settings, teacher=older.path) as (run, settings):
+    with prepared(robot, Path(out), Path(capture), settings, teacher=older.path) as found:
+        run, settings, _ = found
         _hold_to(run, plan)
 
         from sim2real_jax.freezing import policy_info
@@ -101,7 +102,8 @@ def finetune(
                 pass
     names = [each.name for each in fields(Evaluation)]
     first, best = (
-        Evaluation(*(progress.evaluations[n][name] for name in names)) for n in (0, progress.best)
+        Evaluation(*(progress.evaluations[n].get(name) for name in names))
+        for n in (0, progress.best)
     )
     report_finetuning(run, settings, best, progress.evaluations)
     return Finetuned(run.policy if progress.best else None, first, best, progress.robot_steps)
@@ -122,7 +124,7 @@ def _suited(teacher: RunFolder, plan: FewShotSettings) -> Settings:
     for name, span in LEAST_SPANS.items():
         changes[name] = min(*span, *getattr(own, name)), max(*span, *getattr(own, name))
     changes |= {n: value for n, value in vars(still).items() if n.startswith(NOT_FOR_PHOTOS)}
-    a2c = preset("paper").a2c if plan.method == "published" else A2CSettings()
+    a2c = preset("paper" if plan.method == "published" else "camera-only").a2c
     rate = plan.learning_rate or a2c.learning_rate
     return replace(
         settings,

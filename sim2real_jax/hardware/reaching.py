@@ -63,7 +63,8 @@ def replay(log: Path | str) -> Path:
         raise Sim2RealError(f"{log} has no frames. It ended at once: {summary['reason']}")
     captions = [f"step {number}, {step['time_s']:.1f} s" for number, step in enumerate(steps)]
     captions[-1] += f": {summary['ending']}"
-    frames = (zoomed(step["frame"] / 255, REPLAY_SIDE // len(step["frame"])) for step in steps)
+    zoom = max(REPLAY_SIDE // len(steps[0]["frame"]), 1)
+    frames = (zoomed(step["frame"] / 255, zoom) for step in steps)
     file = Path(log) / "replay.gif"
     save_gif(file, list(map(captioned, frames, captions)), REPLAY_FRAME_MS)
     return file

@@ -12,6 +12,7 @@ from deploy.optics import policy_image
 from deploy.policy_file import Policy
 from deploy.rig import open_rig
 from deploy.safety_settings import Safety
+from sim2real_jax.config.policy_choice import with_policy_chosen
 from sim2real_jax.pipeline import DEFAULTS, check_exportable, transfer
 from sim2real_jax.practice.animation import save_animation
 from sim2real_jax.practice.cell import PracticeCell
@@ -24,6 +25,7 @@ from sim2real_jax.settings_checks import check_range
 from train.scores import Evaluation, Trial, score_trials
 
 ANIMATED_EPISODES, PAUSE_FRAMES = 3, 5
+TRACKING_ZOOM = 2  # 384x288: the camera-only policy would shrink the frames anyway.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,11 @@ def demo(
     if settings.task.kind != "reach":
         raise Sim2RealError("The demo is of the reach task. Use `sim2real train` for the others.")
     robot = robot_model(robot, settings)
-    cell = PracticeCell(robot, task=settings.task, target_colour=colour, seed=settings.seed)
+    settings = with_policy_chosen(settings)
+    zoom = TRACKING_ZOOM if settings.tracks else 1
+    cell = PracticeCell(
+        robot, task=settings.task, target_colour=colour, seed=settings.seed, zoom=zoom
+    )
     if not (out / "run" / "run.json").exists():
         refuse_if_used(out)
         with stage("Photographing the practice cell"):

@@ -39,7 +39,7 @@ def report_run(
 ) -> Path:
     sections = CELL | {
         "On your photos": {"photo_score.jpg": f"{on_photos}. A cross marks each estimate."},
-        "Learning curve": {"curve.png": "On the same 40 simulated episodes."},
+        "Learning curve": {"curve.png": "In simulation."},
         "Over the workspace": {"evaluation.png": "In simulation."},
         "Joint angles": {"joint_angles.png": "Over every step of the simulated episodes."},
         "Simulated episodes": EPISODES,
@@ -52,7 +52,8 @@ def report_run(
 def report_sweep(run: RunFolder, settings: Settings, ranking: "list[Ranked]") -> Path:
     best = ranking[0]
     figures = {
-        "ended within 5 cm, with the best setting": f"{best.stopped_5cm:.1%}",
+        "ended within 1 cm, with the best setting": f"{best.stopped_1cm:.1%}",
+        "ended within 5 cm": f"{best.stopped_5cm:.1%}",
         "its median error": f"{best.median_error_cm:.1f} cm",
         "settings tried": str(len(ranking)),
     }
@@ -60,6 +61,7 @@ def report_sweep(run: RunFolder, settings: Settings, ranking: "list[Ranked]") ->
         {
             "Rank": place,
             "Setting": row.label,
+            "1 cm": f"{row.stopped_1cm:.1%}",
             "5 cm": f"{row.stopped_5cm:.1%}",
             "95% interval": ""
             if row.seeds < 2

@@ -78,7 +78,7 @@ def tracking_world(
     near[max(top, 0) : top + height, max(left, 0) : left + width] = 1
     table = np.median(view.empty.reshape(3, -1), 1)
     studio = CellRenderer(
-        scene.replace(backdrop=empty, table=table),
+        scene.replace(backdrop=empty, table=table, prop_window=4 * view.patch),
         Ranges.of(settings.randomization),
         generator,
         coarse=coarse,

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from deploy.capture import Capture
 from envs_mjx.world import World
 from nets.agent import Agent
 from sim2real_jax import interim
@@ -19,21 +20,22 @@ from sim2real_jax.judging import SEED
 from sim2real_jax.progress import Advance, say, stage
 from sim2real_jax.run_agent import inheritance
 from sim2real_jax.run_folder import RunFolder
-from sim2real_jax.run_world import run_world
 from sim2real_jax.settings import Settings
+from sim2real_jax.stages.tracking_world import new_trainer, policy_world
 from sim2real_jax.sweeps.members import Member
 from sim2real_jax.sweeps.stopping import is_poor, stopped_settings
 from sim2real_jax.trainee import Ending, Trainee, are_finite
 from sim2real_jax.unfinished import Pace
 from train.devices import gathered, members_mesh
 from train.evaluate import play
-from train.policy import AgentActor
+from train.policy import actor_for
 from train.trainer import Recipe, Trainer, Training
 
 
 def train_members(
     sweep: RunFolder,
     base: Settings,
+    capture: Capture | None,
     own: list[Member],
     rivals: list[Member],
     at_once: int | None,
@@ -41,25 +43,30 @@ def train_members(
     """A member is stopped early if it is poor beside the `rivals`, of which there may be none."""
 
     @cache
-    def shared(image_size: int, shadows: bool) -> World:
-        return run_world(sweep, replace(base, image_size=image_size, shadows=shadows))
+    def shared(image_size: int, shadows: bool, target_size: float) -> World:
+        task = replace(base.task, target_size=target_size)
+        return policy_world(sweep, replace(base, image_size=image_size, shadows=shadows, task=task))
 
     groups = defaultdict(list)
     for member in (each for each in own if not each.run.has("agent")):
         settings = member.settings
-        world = shared(settings.image_size, settings.shadows)
+        sized = settings if settings.tracks else base  # Perception's patches suit the target.
+        world = shared(settings.image_size, settings.shadows, sized.task.target_size)
         # Each is scored under the base's randomization, or the easiest ranges would win.
         judged = world.replace(task=world.task.replace(settings=settings.task))
         trained = judged.randomized(settings.randomization)
-        recipe = Recipe.of(trained, settings.agent, settings.a2c, settings.steps, settings.seed)
-        groups[jax.tree.structure((judged, recipe))].append(Entry(member, recipe, judged))
+        recipe = Recipe.of(trained, settings.network, settings.a2c, settings.steps, settings.seed)
+        groups[jax.tree.structure((judged, recipe)), sized.task.target_size].append(
+            Entry(member, recipe, judged)
+        )
     for number, entries in enumerate(groups.values(), 1):
         lanes = _lane_count(len(entries), at_once or runs_at_once(entries[0].recipe))
         title = f"Training {len(entries)} runs, {min(lanes, len(entries))} at once"
         title = "Training 1 run" if len(entries) == 1 else title
         title += f" (group {number} of {len(groups)})" * (len(groups) > 1)
         with stage(title, sum(entry.recipe.rollouts for entry in entries)) as advance:
-            Group(entries, lanes, rivals, advance).train()
+            trainer_of = partial(new_trainer, sweep, base, capture)
+            Group(entries, lanes, rivals, advance).train(trainer_of)
 
 
 def _lane_count(members: int, most: int) -> int:
@@ -97,12 +104,12 @@ class Group:
         self._inherited = inheritance(first.sweep, self._world, first.settings)
         self._pace, self._rollouts, self._stopped = Pace(), 0, stopped_settings(rivals)
 
-    def train(self) -> None:
+    def train(self, trainer_of: Callable[..., Trainer]) -> None:
         carried: list[Training] = []
         while self._fill_seats():
             recipes = [seat.trainee.recipe for seat in self._seats]
             recipes += recipes[:1] * (self._lanes - len(recipes))
-            carried = self._run(Trainer(self._world, recipes, self._mesh), carried)
+            carried = self._run(trainer_of(self._world, recipes, self._mesh), carried)
 
     def _fill_seats(self) -> bool:
         self._seats = [seat for seat in self._seats if not seat.ended]
@@ -185,10 +192,10 @@ class Group:
             episodes = min(episodes, interim.EPISODES)
             say(f"  {trainee.run.path.name} {ending} after {trainee.steps:,} steps.")
         agent, kept_steps = trainee.keep(last, episodes)
-        world, actor = trainee.interim.world, AgentActor.of(agent, settings.task)
-        played = play(world, actor, episodes, SEED)
+        world = trainee.interim.world
+        played = play(world, actor_for(agent, world), episodes, SEED, film=ending == "finished")
         if ending == "finished":
-            save_pictures(trainee.run.path / "evaluation.png", world, actor, played, SEED)
+            save_pictures(trainee.run.path / "evaluation.png", world, played)
         trainee.run.write("evaluation", asdict(played.scores()))
         trainee.finish(ending, kept_steps)
         seat.ended = True

@@ -10,7 +10,7 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 
 SHARED = ("calibration.json", "translator", "translator.json", "translator_back", "knowledge.json")
-SHARED_IF_DISTILLED = ("distilled", "distilled.json")
+SHARED_IF_THERE = ("distilled", "distilled.json", "empty_cell.png")
 CURVE = ("stopped_5cm", "median_error_cm")
 
 Curve = dict[int, dict[str, float]]  # By steps.
@@ -33,7 +33,7 @@ class Member:
         if self.run.has("run"):
             return
         self.run.path.mkdir(parents=True, exist_ok=True)
-        for source in (self.sweep.path / name for name in SHARED + SHARED_IF_DISTILLED):
+        for source in (self.sweep.path / name for name in SHARED + SHARED_IF_THERE):
             if source.is_dir():
                 shutil.copytree(source, self.run.path / source.name, dirs_exist_ok=True)
             elif source.exists():

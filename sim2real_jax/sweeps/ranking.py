@@ -1,6 +1,7 @@
 """How a sweep ends: its settings in order, as tables and curves."""
 
 import json
+import math
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,7 +16,15 @@ from sim2real_jax.pictures import save_figure
 from sim2real_jax.sweeps.members import CURVE, Member
 from sim2real_jax.sweeps.search import Values
 
-SCORES = ("stopped_5cm", "stopped_10cm", "reached_5cm", "reached_10cm", "median_error_cm")
+SCORES = (
+    "stopped_1cm",
+    "false_arrivals",
+    "stopped_5cm",
+    "stopped_10cm",
+    "reached_5cm",
+    "reached_10cm",
+    "median_error_cm",
+)
 NAMED_CURVES = 10
 TITLES = ("Share that ended within 5 cm", "Median error, cm")
 
@@ -28,6 +37,7 @@ class Ranked:
     values: Values
     ending: str  # Finished only if every seed did.
     seeds: int
+    stopped_1cm: float
     stopped_5cm: float
     interval_low: float | None  # Of that mean: Student's, at 95%. None for one seed.
     interval_high: float | None
@@ -42,13 +52,20 @@ class Ranked:
 
 
 def rank(members: list[Member], candidates: list[Values]) -> list[Ranked]:
-    """Those that finished come first, by their share within 5 cm and then by their error."""
+    """Those that finished come first, by their success rate and then by their error."""
     by_setting = defaultdict(list)
     for member in members:
         if member.run.has("agent"):
             by_setting[member.setting].append(member)
     rows = [_ranked(number, candidates[number - 1], ran) for number, ran in by_setting.items()]
-    return sorted(rows, key=lambda r: (r.ending != "finished", -r.stopped_5cm, r.median_error_cm))
+    measure = _measure(members[0])
+    return sorted(
+        rows, key=lambda r: (r.ending != "finished", -vars(r)[measure], r.median_error_cm)
+    )
+
+
+def _measure(member: Member) -> str:
+    return "stopped_1cm" if member.settings.tracks else "stopped_5cm"
 
 
 def interval(shares: list[float]) -> tuple[float, float] | tuple[None, None]:
@@ -78,12 +95,13 @@ def _ranked(setting: int, values: Values, ran: list[Member]) -> Ranked:
         [each[name] for each in scores.values()]
         for name in ("stopped_5cm", "stopped_10cm", "median_error_cm")
     )
-    best = max(ran, key=lambda m: (scores[m]["stopped_5cm"], -scores[m]["median_error_cm"]))
+    best = max(ran, key=lambda m: (scores[m][_measure(m)], -scores[m]["median_error_cm"]))
     means = [round(mean(each), 4) for each in (near, far, error)]
     low, high = interval(near)
-    return Ranked(
-        setting, values, ending, len(ran), means[0], low, high, means[1], means[2], best.run.path
-    )
+    # A member that ended in format version 1 has no such score.
+    finest = round(mean(each.get("stopped_1cm", math.nan) for each in scores.values()), 4)
+    rest = means[0], low, high, means[1], means[2], best.run.path
+    return Ranked(setting, values, ending, len(ran), finest, *rest)
 
 
 def _member_row(member: Member, values: Values) -> dict[str, Any]:
@@ -92,7 +110,7 @@ def _member_row(member: Member, values: Values) -> dict[str, Any]:
         return row | {"ending": "skipped"} | dict.fromkeys(["steps", *SCORES, "episodes", "run"])
     agent, scores = member.record("agent"), member.record("evaluation")
     row |= {name: agent[name] for name in ("ending", "steps")}
-    row |= {name: scores[name] for name in (*SCORES, "episodes")}
+    row |= {name: scores.get(name) for name in (*SCORES, "episodes")}
     return row | {"run": member.run.path.relative_to(member.sweep.path).as_posix()}
 
 

@@ -13,7 +13,16 @@ import numpy as np
 from deploy.errors import Sim2RealError
 from sim2real_jax.settings_file import full_name, hints, typed
 
-VARIED = ("task.", "randomization.", "agent.", "a2c.", "steps", "image_size", "shadows")
+VARIED = (
+    "task.",
+    "randomization.",
+    "tracking.",
+    "agent.",
+    "a2c.",
+    "steps",
+    "image_size",
+    "shadows",
+)
 MOST_MEMBERS = 1000
 LOGARITHMIC_SPAN = 10
 
@@ -115,6 +124,7 @@ def _draw(name: str, values: list[Any] | Between, random: np.random.Generator) -
 def _varied_name(given: str) -> str:
     varied = [name for name in hints() if name.startswith(VARIED) and hints()[name] is not Any]
     varied.remove("task.kind")  # It changes the robot's workspace.
+    varied.remove("tracking.target_pixels")  # It changes the picture of the empty cell.
     try:
         return full_name(given, varied)
     except Sim2RealError:
@@ -122,6 +132,6 @@ def _varied_name(given: str) -> str:
     if name == "seed":
         raise Sim2RealError("Give --seeds, the number of them. They count up from --seed.")
     raise Sim2RealError(
-        f"The runs of a sweep share {name}. Vary the task, randomization, agent or a2c settings, "
-        "steps, image_size or shadows."
+        f"The runs of a sweep share {name}. Vary the task, randomization, tracking, agent or a2c "
+        "settings, steps, image_size or shadows."
     )

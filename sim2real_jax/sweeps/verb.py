@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim2real_jax import hosts
+from sim2real_jax.config.policy_choice import with_policy_chosen
 from sim2real_jax.pipeline import DEFAULTS
 from sim2real_jax.preparing import prepared, with_keep_out
 from sim2real_jax.reports.pages import report_sweep
@@ -68,12 +69,12 @@ def sweep(
         each.check()
         if "task.keep_out" in values or "task.margin" in values:
             each = with_keep_out(each, model.mjcf, photos)
-        between = max(each.steps // CHECKS, 1) if stops else each.evaluation_interval
+        between = max(each.steps // CHECKS, 1) if stops or each.tracks else each.evaluation_interval
         return replace(each, evaluation_interval=min(between, each.evaluation_interval))
 
-    for values in candidates:
-        varied(settings, values)  # A bad one is refused before anything is written.
-    with prepared(model, Path(out), photos, settings, sweep=to_json(plan)) as (run, base):
+    # A bad one is refused before anything is written.
+    settings = with_policy_chosen(settings, *(varied(settings, values) for values in candidates))
+    with prepared(model, Path(out), photos, settings, sweep=to_json(plan)) as (run, base, taken):
         from sim2real_jax.sweeps import lanes, ranking
 
         tried = [varied(base, values) for values in candidates]
@@ -84,7 +85,7 @@ def sweep(
             for number, each in enumerate(tried, 1)
         ]
         own = members[hosts.index() :: hosts.count()]
-        lanes.train_members(run, base, own, members if stops else [], at_once)
+        lanes.train_members(run, base, taken, own, members if stops else [], at_once)
         hosts.meet()
         ranked = ranking.rank(members, candidates)
         if hosts.leads():

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels, Flag, Plane, Vector, length
+from envs_mjx.arrays import Channels, Flag, Plane, Vector, length, stored
 from envs_mjx.rendering.silhouette import Silhouette
 from envs_mjx.workspace import Workspace
-from nets.policy.perception import CELL, DARK, RIM, Located, Patches, Perception
+from nets.policy.perception import ARM_EDGE, CELL, DARK, RIM, Located, Patches, Perception, unmixed
 from nets.policy.tracker import Sightings
 from train.perception.view import SLACK, View
 
@@ -28,8 +28,11 @@ def detect(
     arm: Silhouette,
     tracked: Vector,
 ) -> Sightings:
-    distances = arm.distances(jnp.zeros(2), image.shape[1:])
-    image = _evened(image, view.empty, distances)
+    """`view.in_frame` tells which pixels of this image the camera saw."""
+    distances = jnp.where(
+        view.in_frame > 0, arm.distances(jnp.zeros(2), image.shape[1:]), -ARM_EDGE
+    )
+    image = stored(jnp.where(view.in_frame > 0, _evened(image, view.empty, distances), view.empty))
     logits = perception.proposer(Patches(image[None], view.empty[None], distances[None]))[0]
     peaks = _peaks(jnp.where(view.in_workspace > 0, logits, NOTHING), view.unit)
     planes = jnp.concatenate([image, view.empty, distances[None]]).reshape(7, -1)
@@ -40,8 +43,9 @@ def detect(
         corners = view.patch_corners(middles)
         first = (corners[:, 1] * view.camera.width + corners[:, 0]).astype(jnp.int32)
         cut = jnp.take(planes, first[:, None, None] + within.astype(np.int32), 1, mode="clip")
-        cut = cut.transpose(1, 0, 2, 3)
-        out = perception.locator(Patches(cut[:, :3], cut[:, 3:6], cut[:, 6]), view.places(corners))
+        cut = stored(cut.transpose(1, 0, 2, 3))
+        patches = Patches(cut[:, :3], cut[:, 3:6], cut[:, 6])
+        out = located_in(perception, patches, view.places(corners))
         centre, foot = (view.middles(corners) + view.unit * each for each in (out.centre, out.foot))
         return out.replace(centre=centre, foot=foot)
 
@@ -49,6 +53,11 @@ def detect(
     close = locate((rough.centre[:, None] + SHIFTS).reshape(-1, 2))
     mean = jax.tree.map(lambda x: jnp.mean(x.reshape(-1, len(SHIFTS), *x.shape[1:]), 1), close)
     return _in_metres(view, area, mean)
+
+
+def located_in(perception: Perception, patches: Patches, places: Array) -> Located:
+    planes, colours = unmixed(patches)
+    return perception.locator(stored(jnp.stack(list(map(stored, planes)), 1)), colours, places)
 
 
 def is_hidden(view: View, arm: Silhouette, centre: Vector) -> Flag:
@@ -91,5 +100,8 @@ def _in_metres(view: View, area: Workspace, located: Located) -> Sightings:
     radius, spot = length(foot[:, :2]), foot[:, :2]
     in_box = jnp.minimum(jnp.min(spot - area.low, -1), jnp.min(area.high - spot, -1))
     in_ring = jnp.minimum(radius - area.inner_radius, area.outer_radius - radius)
-    inside = jnp.minimum(in_box, in_ring) > -SLACK
+    # An object that is cut off by the frame's edge would seem to stand elsewhere.
+    x, y = (jnp.clip(located.foot[:, n], 0.0, view.size[n] - 1).astype(jnp.int32) for n in (0, 1))
+    in_frame = jnp.take(view.in_frame.reshape(-1), y * camera.width + x, 0, mode="clip") > 0
+    inside = in_frame & (jnp.minimum(in_box, in_ring) > -SLACK)
     return Sightings(centre, jnp.where(inside, located.logit, NOTHING), error)

@@ -11,16 +11,16 @@ from envs_mjx.arrays import Channels, Colour, Plane, Scalar, Vector, choose, len
 from envs_mjx.collision import Box
 from envs_mjx.dice import Dice
 from envs_mjx.props import LARGE, Prop, draw_shape, first_over
-from envs_mjx.ranges import Ranges
+from envs_mjx.ranges import SHAPES, Ranges
 from envs_mjx.render_props import prop_layers
 from envs_mjx.rendering.silhouette import Silhouette
 from envs_mjx.scene import Scene
-from nets.policy.perception import DARK, Patches
+from nets.policy.perception import ARM_EDGE, DARK, Patches
 from train.perception.view import SLACK, View
 
-NUMBERS, TRIES, NOISE_PLACES = 160, 6, 16_381
+NUMBERS, TRIES, NOISE_PLACES = 176, 6, 16_381
 # Probabilities: of a target; of a second object; and of one that is long, or has little colour.
-TARGET, SECOND, LONG, PALE = 0.7, 0.3, 0.25, 0.25
+TARGET, SECOND, LONG, PALE = 0.68, 0.3, 0.3, 0.25
 LONGEST, MOST_LENGTH = 3.8, 2.0  # A long target: in its own widths, and in the usual target's.
 OTHER_TINT = 0.55  # Distance from every named colour's tint at which an object is no target.
 BLUR, AMBIENT, SHADOW, LIGHT_RISE = (0.3, 1.2), (0.35, 0.85), 0.65, (0.5, 1.45)
@@ -58,12 +58,12 @@ def draw_example(
     source: Array,
     key: Array,
 ) -> Example:
-    """On the background numbered `source`. `scene` gives the cell's light, and `size` is the usual target's."""
+    """On background number `source`. `scene` has the cell's light; `size` is the usual target's."""
     dice, camera, side = Dice(key, NUMBERS), view.camera, view.patch
     arm = Silhouette.of(camera, sources.shapes.take(source))
     has_target = dice.shares() < TARGET
     spot = _spot(view, scene, sources, source, has_target, dice)
-    box = _target_box(ranges, size, spot, dice)
+    box, shape = _target_box(ranges, size, spot, dice)
     centre, foot = camera.project(jnp.stack([box.centre, spot]))
     # The locator looks first where the proposer points, and then again from closer.
     stray = jnp.array([0.1, 0.1, 0.1, 0.4, 0.4, 1.2])[(6 * dice.shares()).astype(jnp.int32)]
@@ -71,21 +71,25 @@ def draw_example(
     left, top = corner.astype(jnp.int32)
     image = jax.lax.dynamic_slice(sources.images, (source, 0, top, left), (1, 3, side, side))[0]
     empty = jax.lax.dynamic_slice(view.empty, (0, top, left), (3, side, side))
-    image, empty = _relit(stored(image) / 255, stored(empty), dice)
+    distances = stored(arm.distances(corner, (side, side)))
+    image, empty = _relit(stored(image) / 255, stored(empty), distances, ~has_target, dice)
 
     table = empty[:, side // 2, side // 2]
-    target = Prop(box, draw_shape(ranges, dice), _target_colour(ranges, table, dice), jnp.ones(()))
+    target = Prop(box, shape, _target_colour(ranges, table, dice), jnp.ones(()))
     first = choose(has_target, target, _other(ranges, size, target, dice, beside=False))
     second = _other(ranges, size, target, dice, beside=True)
     window = scene.replace(camera=camera.window(corner, side, side), light=_light(scene, dice))
     before = arm.distances(corner, (side, side), camera.depth(box.centre))
     pixel = camera.depth(box.centre) / camera.focal[0]
     covered = stored(jnp.clip(0.5 - (before + 0.008 * dice.signed()) / (2 * pixel), 0, 1))
-    image, visible = _painted(window, image, covered, first, second, dice)
+    in_frame = jax.lax.dynamic_slice(view.in_frame, (top, left), (side, side)) > 0
+    image, visible = _painted(window, image, jnp.where(in_frame, covered, 1), first, second, dice)
 
-    patch = Patches(_sensed(image, ranges, dice), empty, arm.distances(corner, (side, side)))
+    image = jnp.where(in_frame, _sensed(image, ranges, dice), empty)
+    distances = jnp.where(in_frame, distances, -ARM_EDGE)
+    patch = Patches(stored(image), empty, stored(distances))
     centre, foot = ((each - view.middles(corner)) / view.unit for each in (centre, foot))
-    labels = Labels(centre, foot, has_target * jnp.clip((visible - 0.2) / 0.35, 0, 1))
+    labels = Labels(centre, foot, has_target * visible)
     return Example(patch, view.places(corner), labels)
 
 
@@ -109,17 +113,22 @@ def _spot(
     return points[jnp.argmax(usable * (1 + seeks_change * change))]
 
 
-def _target_box(ranges: Ranges, size: Scalar, spot: Vector, dice: Dice) -> Box:
+def _target_box(ranges: Ranges, size: Scalar, spot: Vector, dice: Dice) -> tuple[Box, Array]:
+    """Also gives its shape."""
     limits = ranges.limits
     width = dice.between(limits.target_scale)
     height = jnp.clip(width * (1 + limits.target_stretch * dice.signed()), *limits.target_scale)
     # A long one is also thin, and has about the bulk of the others.
-    ratio = jnp.where(dice.shares() < LONG, dice.between((1.2, LONGEST)), 1)
+    ratio = jnp.where(dice.shares() < LONG, LONGEST ** (dice.shares() ** 0.5), 1)
     ratio = jnp.where(limits.target_stretch > 0, ratio, 1)
     thin = jnp.maximum(ratio**-0.5, limits.target_scale[0] / width)
     long = jnp.clip(width * thin * ratio, width, jnp.maximum(MOST_LENGTH, width))
     half = size / 2 * jnp.stack([long, width * thin, height * thin])
-    return Box(spot.at[2].set(half[2]), half, jnp.pi * dice.shares())
+    shapes = jnp.stack([draw_shape(ranges, dice) for _ in range(3)])
+    # Few parts are rounded, and an upright capsule looks much like a bar seen end on.
+    flat = (shapes == SHAPES.index("cube")) | ((shapes == SHAPES.index("cylinder")) & (ratio == 1))
+    shape = shapes[jnp.argmax(flat)]
+    return Box(spot.at[2].set(half[2]), half, jnp.pi * dice.shares()), shape
 
 
 def _target_colour(ranges: Ranges, table: Colour, dice: Dice) -> Colour:
@@ -175,23 +184,31 @@ def _light(scene: Scene, dice: Dice) -> Vector:
     return light / length(light)
 
 
-def _relit(image: Channels, empty: Channels, dice: Dice) -> tuple[Channels, Channels]:
-    """When the light moves, shadows come in the frame, and those of the empty cell go."""
+def _relit(
+    image: Channels, empty: Channels, arm: Plane, bare: Array, dice: Dice
+) -> tuple[Channels, Channels]:
+    """When the light moves, shadows come and go, and the arm's other side is lit.
+
+    A `bare` patch has no target, and more often a shadow that could be taken for one.
+    """
     x = np.linspace(-1, 1, image.shape[-1], dtype=np.float32)
-    turn, (middle_x, middle_y) = jnp.pi * dice.shares(), 1.2 * dice.signed(2)
+    turn, (middle_x, middle_y) = jnp.pi * dice.shares(), jnp.where(bare, 0.5, 1.2) * dice.signed(2)
     along = (x - middle_x) * jnp.cos(turn) + (x[:, None] - middle_y) * jnp.sin(turn)
     across = (x[:, None] - middle_y) * jnp.cos(turn) - (x - middle_x) * jnp.sin(turn)
-    long, wide = dice.between((0.8, 3)), dice.between((0.2, 1.2))
-    inside = jnp.minimum(long - jnp.abs(along), wide - jnp.abs(across))
-    dimming = 0.55 * dice.shares() * jnp.clip(0.5 + inside * dice.between((2, 10)), 0, 1)
-    which = dice.shares()
-    return image * (1 - (which < 0.15) * dimming), empty * (1 - (which > 0.85) * dimming)
+    long, wide = 0.25 * 10 ** dice.shares(), 0.12 * 7 ** dice.shares()
+    inside = wide * (1 - jnp.sqrt((along / long) ** 2 + (across / wide) ** 2))
+    shade = stored(jnp.clip(0.5 + inside * dice.between((3, 12)), 0, 1))
+    dimming = (dice.between((0.1, 0.5)) * (1 + 0.15 * dice.signed(3)))[:, None, None] * shade
+    comes, goes = dice.shares(2) < jnp.where(bare, 0.3, 0.12)
+    sides = jnp.clip(3 * along, -1, 1) * 0.3 * dice.signed() + 0.2 * dice.signed()
+    on_arm = stored(1 + dice.strength() * sides * jnp.clip(0.5 - arm / 0.01, 0, 1))
+    return stored(image * on_arm * (1 - comes * dimming)), stored(empty * (1 - goes * dimming))
 
 
 def _painted(
     scene: Scene, image: Channels, covered: Plane, first: Prop, second: Prop, dice: Dice
 ) -> tuple[Channels, Scalar]:
-    """Also gives the fraction of the first prop that shows."""
+    """Also gives how clearly the first prop shows, from 0 to 1."""
     blur, ambient = dice.between(BLUR), dice.between(AMBIENT)
     shadow = SHADOW * jnp.clip(1.3 * dice.shares() - 0.15, 0, 1)
     shining = jnp.where(dice.shares() < 0.15, 0.1, dice.between((0.7, 1.3))) * (1 - ambient)
@@ -203,10 +220,22 @@ def _painted(
     free = 1 - covered
     own_free, other_free = free * (1 - in_front * other[0]), free * (1 - ~in_front * own[0])
     kept = 1 - own_free * own[0] - other_free * other[0]
+    under = jnp.sum(own[0] * image, (1, 2))
     image = image * jnp.maximum(kept - shadow * free * jnp.maximum(own[2], other[2]), 0)
     for (cover, lit, _), shows, prop in ((own, own_free, first), (other, other_free, second)):
         image += shows * (ambient * cover + shining * lit) * prop.colour[:, None, None]
-    return image, jnp.sum(own_free * own[0]) / (jnp.sum(own[0]) + 1e-6)
+    area = jnp.sum(own[0]) + 1e-6
+    colour = first.colour * (ambient + shining * jnp.sum(own[1]) / area)
+    unhidden = jnp.clip((jnp.sum(own_free * own[0]) / area - 0.2) / 0.35, 0, 1)
+    return image, unhidden * _stands_out(colour, under / area)
+
+
+def _stands_out(colour: Colour, table: Colour) -> Scalar:
+    """0 for what a change of light could explain. Calling that a target would invent some."""
+    change = jnp.log((colour + DARK) / (table + DARK))
+    brightness = change.mean()
+    evidence = jnp.stack([length(change - brightness) / 0.2, brightness / 0.3, -brightness / 0.75])
+    return jnp.clip(2 * length(jnp.maximum(evidence, 0)) - 1, 0, 1)
 
 
 def _sensed(image: Channels, ranges: Ranges, dice: Dice) -> Channels:
@@ -218,4 +247,4 @@ def _sensed(image: Channels, ranges: Ranges, dice: Dice) -> Channels:
     place = (NOISE_PLACES * dice.shares()).astype(jnp.int32)
     noise = jax.lax.dynamic_slice(table, (place,), (image.size,)).reshape(image.shape)
     noisy = (image + DARK) * gain[:, None, None] - DARK + 1.4 * dice.between(limits.noise) * noise
-    return stored(jnp.clip(noisy, 0, 1.2))
+    return jnp.clip(noisy, 0, 1.2)

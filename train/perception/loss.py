@@ -7,6 +7,7 @@ import optax
 
 from envs_mjx.arrays import Scalar, length
 from nets.policy.perception import CELL, Perception
+from train.perception.detection import located_in
 from train.perception.examples import CENTRED, OFF_CENTRE, Example
 
 PEAK_WIDTH = 0.25  # Of the proposer's label, in target sizes.
@@ -24,7 +25,7 @@ def perception_loss(
     peak = jnp.exp(-((cells - x) ** 2 + (cells[:, None] - y) ** 2) / (2 * PEAK_WIDTH**2))
     proposal = cross_entropy(logits, labels.shown[:, None, None] * peak).mean()
 
-    found, off = perception.locator(examples.patch, examples.place), length(labels.centre)
+    found, off = located_in(perception, examples.patch, examples.place), length(labels.centre)
     centred = jnp.clip((OFF_CENTRE - off) / (OFF_CENTRE - CENTRED), 0, 1)
     presence = cross_entropy(found.logit, labels.shown * centred).mean()
     counted = (labels.shown > 0.3) & (off < OFF_CENTRE)
@@ -33,8 +34,8 @@ def perception_loss(
     def mean(values: jax.Array) -> Scalar:
         return jnp.sum(counted * values) / (counted.sum() + 1e-6)
 
-    # Under a logarithm, the examples that no network could get right pull least.
-    place = mean(jnp.log(foot + 3 * SMALLEST_ERROR) + 0.5 * jnp.log(centre + 3 * SMALLEST_ERROR))
+    # Under a root, the examples that no network could get right pull least.
+    place = mean(5 * jnp.sqrt(foot + SMALLEST_ERROR) + 2 * jnp.sqrt(centre + SMALLEST_ERROR))
     expected = jnp.log(jax.lax.stop_gradient(foot) + SMALLEST_ERROR)
     error = mean(jnp.exp(jnp.minimum(expected - found.log_error, 3)) + found.log_error)
     metrics = {
@@ -42,4 +43,4 @@ def perception_loss(
         "presence_loss": presence,
         "foot_error_px": unit * mean(foot),
     }
-    return proposal + 2 * presence + place + 0.2 * error, metrics
+    return proposal + 3 * presence + place + 0.2 * error, metrics

@@ -5,7 +5,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels
+from envs_mjx.arrays import Channels, Plane
 from envs_mjx.camera import Pinhole
 from envs_mjx.workspace import Workspace
 from nets.policy.perception import CELL, RIM
@@ -16,10 +16,11 @@ SMALLEST_PATCH = 6 * CELL
 
 
 class View(struct.PyTreeNode):
-    """It may reach past the frame's edges, whose pixels are then repeated."""
+    """It may reach past the frame's edges. What lies there counts as hidden by the arm."""
 
     camera: Pinhole
     empty: Channels
+    in_frame: Plane  # 0 past the edges of the calibrated camera's frame.
     in_workspace: Float[Array, "rows columns"]  # 1 for each of the proposer's cells that is.
     corner: tuple[int, int] = struct.field(pytree_node=False)  # In the whole frame, as (x, y).
     patch: int = struct.field(pytree_node=False)
@@ -43,9 +44,11 @@ class View(struct.PyTreeNode):
         cells = np.zeros((height // CELL, width // CELL), np.float32)
         cells[*((pixels - corner) // CELL).astype(int).T[::-1]] = 1
         left, top = corner.tolist()
+        x, y = left + np.arange(width), top + np.arange(height)[:, None]
+        in_frame = np.float32((x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height))
         window = camera.replace(centre=centre - corner.astype(np.float32))
         window = window.replace(width=int(width), height=int(height))
-        view = cls(window, empty, cells[RIM:-RIM, RIM:-RIM], (left, top), patch)  # type: ignore[arg-type]
+        view = cls(window, empty, in_frame, cells[RIM:-RIM, RIM:-RIM], (left, top), patch)  # type: ignore[arg-type]
         return view.replace(empty=view.cut(empty))
 
     def cut(self, frames: np.ndarray) -> np.ndarray:

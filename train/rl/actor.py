@@ -6,7 +6,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array
 
-from envs_mjx.arrays import length, stored
+from envs_mjx.arrays import frame_by_frame, length, stored
 from envs_mjx.chain import chain_pose
 from envs_mjx.reach import Reach
 from envs_mjx.rendering.silhouette import Silhouette
@@ -40,9 +40,7 @@ class TrackingActor(struct.PyTreeNode):
         return np.zeros((len(kind), Track.SIZE), np.float32)
 
     def batched(self, seen: Observation, memory: Array, levels: Array) -> tuple[Action, Array]:
-        # One frame at a time stays in a CPU's cache.
-        size = None if jax.default_backend() == "cpu" else len(memory)
-        return jax.lax.map(lambda each: self(*each), (seen, memory), batch_size=size)
+        return frame_by_frame(lambda each: self(*each), (seen, memory))
 
     def act(self, seen: Observation, memory: Array, levels: Array) -> tuple[Action, Array]:
         return jax.jit(TrackingActor.batched)(self, seen, memory, levels)
@@ -53,7 +51,8 @@ class TrackingActor(struct.PyTreeNode):
         arm, view, track = self.task.arm, self.view, Track.of(memory)
         pose = chain_pose(arm, seen.joints)
         outline = Silhouette.of(view.camera, pose.shapes)
-        image, match = self._stabilized(seen.image, outline)
+        image, in_frame, match = self._stabilized(seen.image, outline)
+        view = view.replace(in_frame=in_frame * view.in_frame)
         usable = match > LEAST_MATCH
         found = detect(self.agent.perception, view, arm.workspace, image, outline, track.centre)
         found = found.replace(logit=jnp.where(usable, found.logit, NOTHING))
@@ -66,15 +65,15 @@ class TrackingActor(struct.PyTreeNode):
             jnp.where(usable, move, 0.0), arrived, track.centre, target_seen
         ), track.memory
 
-    def _stabilized(self, frame: Array, outline: Silhouette) -> tuple[Array, Array]:
-        """The view as the calibrated camera would have it, and how well the frame matches."""
+    def _stabilized(self, frame: Array, outline: Silhouette) -> tuple[Array, ...]:
+        """The view as the calibrated camera had it, where it is in frame, and how well it matches."""
         camera = self.view.camera
-        planes = stored(frame.astype(jnp.float32).transpose(2, 0, 1) / 255)
+        levels = frame.astype(jnp.float32)
         free = []
         for level in self.stabilizer.levels:
             x, y = (level.points[n] * camera.focal[n] + camera.centre[n] for n in (0, 1))
             free.append(jnp.where(outline.distance(x, y) > ARM_CLEARANCE, 1.0, 0.0))
-        homography, match = self.stabilizer((planes[0] + planes[1] + planes[2]) / 3, free)
+        homography, match = self.stabilizer(stored(levels @ np.full(3, 1 / 765, np.float32)), free)
         (fx, fy), (cx, cy), (left, top) = camera.focal, camera.centre, self.view.corner
         to_rays = jnp.array([[1 / fx, 0, -cx / fx], [0, 1 / fy, -cy / fy], [0, 0, 1]])
         to_frame = jnp.array([[fx, 0, cx + left], [0, fy, cy + top], [0, 0, 1]])
@@ -83,5 +82,6 @@ class TrackingActor(struct.PyTreeNode):
         pixels = (
             mapping[:, :1, None] * x + mapping[:, 1:2, None] * y[:, None] + mapping[:, 2:, None]
         )
-        image, _ = bilinear(planes, pixels.reshape(3, -1))
-        return stored(image.reshape(3, camera.height, camera.width)), match
+        image, inside = bilinear(levels, pixels.reshape(3, -1))
+        shape = camera.height, camera.width
+        return stored(stored(image / 255).T.reshape(3, *shape)), inside.reshape(shape), match

@@ -119,7 +119,9 @@ def _perceived(
 ) -> tuple[tuple[Sightings, Array], Backgrounds]:
     """Only the view is drawn, as the stabilizer would hand it on."""
     view, task, ranges = world.view, world.task, world.studio.ranges
-    scene = world.studio.scene.replace(camera=view.camera, backdrop=view.empty.transpose(1, 2, 0))
+    scene = world.studio.scene.replace(
+        camera=view.camera, backdrop=view.empty.transpose(1, 2, 0), prop_window=None
+    )
     ranges = ranges.replace(limits=replace(ranges.limits, knock_degrees=0.0, knock_distance=0.0))
     # An episode's target never turns, so its angle can seed all that stays the same.
     keys = jax.vmap(new_key)(states.target.yaw.view(jnp.int32) + 1)

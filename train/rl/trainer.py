@@ -1,7 +1,6 @@
 """Training the tracking policy: each rollout improves the controller by A2C, then perception."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from jaxtyping import Array
 from envs_mjx.arrays import Scalar
 from envs_mjx.keys import as_key, new_key
 from nets.policy.controller import Controller
-from train.a2c import Inheritance, Learner, descend, optimizer
+from train.a2c import Inheritance, Learner, descend, muon, optimizer
 from train.a2c_loss import A2CLosses, a2c_losses, a2c_total, advantages, normalized
 from train.devices import SPLIT, WHOLE, compiling, mean_over_devices, place
 from train.perception.examples import Backgrounds, draw_example
@@ -41,8 +40,12 @@ class TrackingTrainer(Trainer):
         self._updates = self._first.network.perception_updates
         self._photos = place(photos, mesh, WHOLE)
         self._begin = program(mesh, _start, (SPLIT,), (WHOLE, SPLIT), rare=True)
-        self._control = program(mesh, _control, (WHOLE, SPLIT), (WHOLE, SPLIT, SPLIT, WHOLE))
-        self._perceive = program(mesh, _perceive, (WHOLE, SPLIT, SPLIT, WHOLE), WHOLE, shared=2)
+        self._control = program(
+            mesh, _control, (WHOLE, SPLIT), (WHOLE, SPLIT, SPLIT, WHOLE), brief=True
+        )
+        self._perceive = program(
+            mesh, _perceive, (WHOLE, SPLIT, SPLIT, WHOLE), WHOLE, shared=2, brief=True
+        )
 
     def start(self, given: Inheritance | None = None) -> Training:
         (world, recipe), numbers = self._given, self._numbers()
@@ -153,7 +156,7 @@ def _stride(recipe: Recipe, own_environments: int) -> int:
     return min(max(stride, 1), own_environments)
 
 
-def _perception_optimizer(recipe: Recipe) -> Any:
+def _perception_optimizer(recipe: Recipe) -> optax.GradientTransformation:
     settings = recipe.network
     rate = falling_rate(settings.perception_rate, recipe.rollouts * settings.perception_updates)
-    return optax.flatten(optax.chain(optax.clip_by_global_norm(5.0), optax.adam(rate, b2=0.99)))
+    return muon(rate, recipe.a2c.gradient_limit)
