@@ -157,7 +157,7 @@ class Randomization:
     """The same for going up and over the base."""
     knock_degrees: float = 3.5
     """Largest turn of the camera on its mount."""
-    knock_distance: float = 0.06
+    knock_distance: float = 0.015
     """Largest shift of the mount, in metres."""
     light_turn: float = 90.0
     """Most degrees by which the light turns about the vertical."""

@@ -50,11 +50,11 @@ class TrackingSettings:
     """Width of the two layers of the controller, and of its critic."""
     drawn_environments: int = 4
     """Environments whose frames are drawn and perceived. A GPU draws 256 unless this is changed."""
-    patches: int = 192
+    patches: int = 320
     """Patches of drawn frames and photos in each update of perception."""
-    perception_updates: int = 2
+    perception_updates: int = 1
     """Such updates after each rollout."""
-    perception_rate: float = 3e-3
+    perception_rate: float = 4e-3
     """Their peak learning rate."""
     anywhere: float = 0.65
     """Probability that a training episode starts far from home."""

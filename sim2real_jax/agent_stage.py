@@ -45,7 +45,8 @@ def train_agent(run: RunFolder, settings: Settings, capture: Capture | None) -> 
     hosts.meet()
     connect(mesh)
     with stage("Training the policy", recipe.rollouts) as advance:
-        training, first = trainer.start(inheritance(run, world, settings)), trainee.done
+        training = trainer.start(inheritance(run, world, settings), evaluated=hosts.leads())
+        first = trainee.done
         if first:
             say(f"Resuming after {trainee.steps:,} steps.")
             training = trainer.placed(trainee.resumed(training))

@@ -60,7 +60,9 @@ class Cell:
             settings = replace(settings, sicgan=preset("sicgan-small").sicgan)
         if settings.real_to_sim:
             # Its generator knows one view of one cell.
-            narrowed = where_untouched(settings.randomization, STILL_CELL)
+            narrowed = where_untouched(
+                settings.randomization, STILL_CELL, CAMERA_ONLY.randomization
+            )
             settings = replace(settings, randomization=narrowed)
         if self.knows_turn or settings.task.turn_spread:
             return settings

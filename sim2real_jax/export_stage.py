@@ -6,8 +6,8 @@ jax2onnx replaces functions of JAX as it works, which would break the caller's o
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,20 +25,28 @@ export_here(*sys.argv[1:])
 
 
 @contextmanager
-def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[None]:
-    """The export goes on beside the body of the `with`, and is finished on leaving it."""
+def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[Callable[[], None]]:
+    """Gives a function to call once the agent is trained. The file is written on leaving.
+
+    The child loads its libraries beside the body of the `with`, and exports beside the rest of it.
+    """
     if encoder is not None:  # Its code is in this process alone.
         from sim2real_jax.freezing import policy_bytes
 
-        yield
+        yield lambda: None
         write_whole(file, policy_bytes(run, encoder))
         return
     command = [sys.executable, "-P", "-c", PROGRAM, str(run.path)]
     environment, pipe = os.environ | {"JAX_PLATFORMS": "cpu"}, subprocess.PIPE
-    with subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe) as child:
+    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+
+        def begin() -> None:
+            with suppress(BrokenPipeError):  # It has failed, and is asked why below.
+                os.write(child.stdin.fileno(), b"\n")  # type: ignore[union-attr]
+
         try:
-            yield
-            content, messages = child.communicate()
+            yield begin
+            content, messages = child.communicate(b"\n")
         finally:
             child.kill()
     if child.returncode:
@@ -52,7 +60,11 @@ def export_here(run: str) -> None:
     try:
         with redirect_stdout(sys.stderr):
             from sim2real_jax.freezing import policy_bytes
+            from train.export import load_converter
 
+            load_converter()
+            if not sys.stdin.readline():  # The parent has ended.
+                return
             content = policy_bytes(RunFolder.open(Path(run)))
     except (Sim2RealError, OSError) as error:
         sys.exit(" ".join(str(error).split()))

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from deploy.capture import Capture
 from deploy.errors import Sim2RealError
 from deploy.optics import Calibration
 from envs_mjx.settings import ArmSettings
@@ -81,17 +82,17 @@ def train(
     settings = settings or (DEFAULTS if older is None else student_settings(older))
     with prepared(robot, Path(out), photos, settings, teacher=older) as found:
         run, settings, taken = found
-        if run.has("agent"):
-            say(f"Using the agent already in {run.path}.")
-        else:
-            from sim2real_jax.agent_stage import train_agent
-
-            train_agent(run, settings, taken)
         reason = settings.task.only_simulated
         exported = settings.export and not reason
+        writes = exported and hosts.leads() and not run.policy.exists()
+        export = exporting(run, run.policy, settings.agent.encoder)
+        with export if writes else nullcontext(lambda: None) as begin_export:
+            _ensure_agent(run, settings, taken)
+            if hosts.leads():
+                _refuse_diverged(run)
+                begin_export()
+                _ensure_evaluation(run, settings)
         if hosts.leads():
-            _refuse_diverged(run)
-            _evaluate_and_export(run, settings, exported and not run.policy.exists())
             if taken and settings.tracks and run.policy.exists():
                 ensure_photo_score(run, taken, settings)
             report_run(run, settings, _scores(run), stored_photo_score(run))
@@ -125,17 +126,23 @@ def _refuse_diverged(run: RunFolder) -> None:
         )
 
 
-def _evaluate_and_export(run: RunFolder, settings: Settings, exported: bool) -> None:
-    with exporting(run, run.policy, settings.agent.encoder) if exported else nullcontext():
-        if not run.has("evaluation"):
-            from sim2real_jax.agent_stage import score
-            from sim2real_jax.run_agent import load_actor
+def _ensure_agent(run: RunFolder, settings: Settings, capture: Capture | None) -> None:
+    if run.has("agent"):
+        say(f"Using the agent already in {run.path}.")
+    else:
+        from sim2real_jax.agent_stage import train_agent
 
-            world, actor = load_actor(run, settings)
-            episodes, heat_map = settings.evaluation_episodes, run.path / "evaluation.png"
-            run.write(
-                "evaluation", asdict(score(world, actor, episodes, EVALUATION_SEED, heat_map))
-            )
+        train_agent(run, settings, capture)
+
+
+def _ensure_evaluation(run: RunFolder, settings: Settings) -> None:
+    if not run.has("evaluation"):
+        from sim2real_jax.agent_stage import score
+        from sim2real_jax.run_agent import load_actor
+
+        world, actor = load_actor(run, settings)
+        episodes, heat_map = settings.evaluation_episodes, run.path / "evaluation.png"
+        run.write("evaluation", asdict(score(world, actor, episodes, EVALUATION_SEED, heat_map)))
 
 
 def transfer(

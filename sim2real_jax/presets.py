@@ -100,6 +100,7 @@ CAMERA_ONLY = Settings(
     steps=250_000,
     evaluation_interval=50_000,
     evaluation_episodes=1000,
+    randomization=Randomization(knock_distance=0.06),
     a2c=A2CSettings(
         environments=64,
         rollout_steps=2,

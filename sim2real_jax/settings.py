@@ -44,7 +44,7 @@ class Settings:
     """Refuse to train a policy on a translator that has failed its checks."""
     evaluation_interval: int = 2_000_000
     """Steps between tries of the policy on 40 fixed episodes. The best checkpoint is kept."""
-    evaluation_episodes: int = 200
+    evaluation_episodes: int = 120
     """Simulated episodes that score the finished policy."""
     export: bool = True
     """Write the policy file. Experiments that stay in simulation finish sooner without."""

@@ -26,7 +26,7 @@ from train.policy import Actor
 from train.rl.agent import TrackingWorld
 from train.scores import PUBLISHED_DISTANCES, Played, miss
 
-BATCH, MOST_IDLE, FILM_ROWS = 40, 3, 160
+BATCH, FEW_LANES, MOST_IDLE, FILM_ROWS = 40, 8, 3, 160
 
 
 class Truth(NamedTuple):
@@ -47,43 +47,54 @@ class Moment(NamedTuple):
     action: Action
 
 
+def lanes_for(world: World) -> int:
+    """On a CPU large frames gain nothing from a batch, whose lanes all wait for the last."""
+    few = isinstance(world, TrackingWorld) and jax.default_backend() == "cpu"
+    return FEW_LANES if few else BATCH
+
+
+def programs(world: World, actor: Actor, target: bool = True) -> tuple[Any, Any, Any]:
+    """To start a batch, advance it and act on it. They are compiled, side by side, and not run."""
+    task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
+    mesh = mesh_for(batch := lanes_for(world))
+    start, advance, decide = _compiled(mesh, isinstance(world, TrackingWorld))
+    world, numbers = place(world.replace(task=task), mesh, WHOLE), np.arange(batch)
+    actions = place(np.zeros((batch, task.arm.joint_count), np.float32), mesh, SPLIT)
+    act: Any = actor.act
+    with compiling() as begin:
+        like = begin(start, world, 0, numbers)
+        _, seen, levels, _ = begin(advance, world, like, actions, np.ones(batch, bool), like)
+        if isinstance(actor, struct.PyTreeNode):
+            act = partial(decide, place(actor, mesh, WHOLE))
+            begin(decide, *act.args, seen, place(actor.first_memory(numbers), mesh, SPLIT), levels)
+    return partial(start, world), partial(advance, world), act
+
+
 def moments(
     world: World, actor: Actor, seed: int, first: int, target: bool
 ) -> Generator[Moment, np.ndarray | None, None]:
     """A batch of episodes, numbered from `first`, that never end by themselves.
 
-    `send` a flag for each lane: those that are set go on to the episode `BATCH` later.
+    `send` a flag for each lane: those that are set go on to the episode a batch later.
     """
-    task = world.task.replace(settings=replace(world.task.settings, absent_share=1.0 - target))
-    mesh = mesh_for(BATCH)
-    start, advance, decide = _compiled(mesh, isinstance(world, TrackingWorld))
-    world = place(world.replace(task=task), mesh, WHOLE)
-    compiled = isinstance(actor, struct.PyTreeNode)
-    act: Any = partial(decide, place(actor, mesh, WHOLE)) if compiled else actor.act
-    actions = place(np.zeros((BATCH, task.arm.joint_count), np.float32), mesh, SPLIT)
-    numbers, anew = np.arange(first, first + BATCH), np.ones(BATCH, bool)
-    with compiling() as begin:
-        like = begin(start, world, seed, numbers)
-        _, *shown, _ = begin(advance, world, like, actions, anew, like)
-        if compiled:
-            blank = place(actor.first_memory(numbers), mesh, SPLIT)
-            begin(decide, *act.args, shown[0], blank, shown[1])
-    dealt, episodes = numbers, (spare := start(world, seed, numbers))
+    mesh = mesh_for(batch := lanes_for(world))
+    start, advance, act = programs(world, actor, target)
+    actions = place(np.zeros((batch, world.joint_count), np.float32), mesh, SPLIT)
+    numbers, anew = np.arange(first, first + batch), np.ones(batch, bool)
+    dealt, episodes = numbers, (spare := start(seed, numbers))
     memory: Any = np.float32(0)
     while True:
         if (anew & (dealt != numbers)).any():  # The other lanes get their next one, ahead of need.
-            spare = start(world, seed, dealt := numbers + BATCH * ~anew)
+            spare = start(seed, dealt := numbers + batch * ~anew)
         if anew.any():
             blank = actor.first_memory(np.asarray(spare.task.kind))
             memory = place(np.where(anew[:, None], blank, memory), mesh, SPLIT)
-        episodes, seen, levels, truth = advance(world, episodes, actions, anew, spare)
+        episodes, seen, levels, truth = advance(episodes, actions, anew, spare)
         action, following = act(seen, memory, levels)
         over = yield Moment(seen, levels, truth, memory, action)
-        anew = np.zeros(BATCH, bool) if over is None else over
-        (actions, memory), numbers = (
-            place((action.move, following), mesh, SPLIT),
-            numbers + BATCH * anew,
-        )
+        anew = np.zeros(batch, bool) if over is None else over
+        actions, memory = place((action.move, following), mesh, SPLIT)
+        numbers = numbers + batch * anew
 
 
 def play(
@@ -96,11 +107,11 @@ def play(
     """
     length = int(world.task.settings.horizon) + 1
     nearest = min(PUBLISHED_DISTANCES) if target and not actor.tells_arrival else -1.0
-    seen, over = moments(world, actor, seed, 0, target), None
+    seen, over, batch = moments(world, actor, seed, 0, target), None, lanes_for(world)
     history: list[tuple] = []
     recent: deque[np.ndarray] = deque(maxlen=length)
     films: dict[bool, tuple[int, np.ndarray]] = {}
-    numbers, (ages, idle) = np.arange(BATCH), np.zeros((2, BATCH), int)
+    numbers, (ages, idle) = np.arange(batch), np.zeros((2, batch), int)
     began, lasts = np.zeros((2, episodes), int)  # Where each episode is in the history.
     while (numbers < episodes).any():
         now = seen.send(over)
@@ -120,11 +131,11 @@ def play(
                 frames = [each[lane] for each in list(recent)[-ages[lane] - 1 :]]
                 films.setdefault(bool(won[lane]), (int(numbers[lane]), np.array(frames)))
         history.append((*truth, arrived, ended))
-        numbers, ages = numbers + BATCH * over, np.where(over, 0, ages + 1)
+        numbers, ages = numbers + batch * over, np.where(over, 0, ages + 1)
     # An episode's last step is repeated to fill its row, and is never counted again.
     times = np.minimum(began[:, None] + np.arange(length), lasts[:, None])
     goals, paths, angles, joints, refused, arrived, stopped = (
-        np.stack(part)[times, np.arange(episodes)[:, None] % BATCH]
+        np.stack(part)[times, np.arange(episodes)[:, None] % batch]
         for part in zip(*history, strict=True)
     )
     goals = goals[:, 0]

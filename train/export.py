@@ -122,6 +122,11 @@ def _over_a_batch(model: onnx.ModelProto, inputs: list[str], outputs: list[str])
     model.graph.CopyFrom(onnx.helper.make_graph([loop], body.name, *ends))
 
 
+def load_converter() -> None:
+    """The first conversion takes seconds more than the others, whatever it is of."""
+    _converted(jnp.sin, [jax.ShapeDtypeStruct((1,), jnp.float32)], ["x"], ["y"])
+
+
 def _converted(
     policy: Callable[..., Any], inputs: list[Any], names: list[str], outputs: list[str]
 ) -> onnx.ModelProto:

@@ -116,7 +116,7 @@ class SicganSettings:
 
     generator: GeneratorSettings = field(default_factory=GeneratorSettings)
     discriminator: DiscriminatorSettings = field(default_factory=DiscriminatorSettings)
-    updates: int = 200
+    updates: int = 150
     """Updates of the generators and the discriminators."""
     batch: int = 8
     """Photos in each update."""

@@ -98,7 +98,7 @@ class Trainer:
         self._given = place(world, mesh, WHOLE), place(stacked, mesh, self._whole)
         self._ones = np.ones_like(stacked.seed)
 
-    def start(self, given: Inheritance | None = None) -> Training:
+    def start(self, given: Inheritance | None = None, *, evaluated: bool = False) -> Training:
         numbers = self._numbers()
         each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), given)
         given = place(each, self._mesh, self._whole)

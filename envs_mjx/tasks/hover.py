@@ -4,10 +4,11 @@ from functools import cache
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from jaxtyping import Array
 
-from envs_mjx.arm import Pose
+from envs_mjx.arm import Arm, Pose
 from envs_mjx.arrays import Flag, Joints, Scalar, length
 from envs_mjx.camera import UP
 from envs_mjx.collision import Box
@@ -67,10 +68,21 @@ class Hover(Reach):
 
     def _gap_to_target(self, pose: Pose, target: Box, present: Flag) -> Scalar:
         settings = self.settings
-        clear = settings.goal_height - 2.5 * settings.margin
+        clear = settings.goal_height - 2 * settings.margin - _overhang(self.arm)
         half = jnp.clip(clear, settings.target_size, TALLEST * settings.target_size) / 2
         tall = Box(target.centre.at[2].set(half), jnp.full(3, half), target.yaw)
         return super()._gap_to_target(pose, tall, present)
+
+
+@cache
+def _overhang(arm: Arm) -> float:
+    """How far the gripper's rounded shapes reach beyond the tool point."""
+    model, data = arm.model, mujoco.MjData(arm.model)
+    mujoco.mj_kinematics(model, data)
+    tool, (radius, half_length) = data.site("tool"), model.geom_size[:, :2].T
+    ahead = (data.geom_xpos - tool.xpos) @ tool.xmat[2::3] + radius + arm.padding
+    ahead += half_length * np.abs(data.geom_xmat[:, 2::3] @ tool.xmat[2::3])
+    return float(ahead[model.geom_bodyid == model.site("tool").bodyid].max(initial=0))
 
 
 @cache

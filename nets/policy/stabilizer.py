@@ -21,12 +21,12 @@ Fit = tuple[Homography, Float[Array, "8"]]  # With the sum of its steps.
 MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 12.0, 1.5, 400  # The step is in the coarse level's pixels.
 SHIFT_COST = 0.15  # Of the match, at the largest turn. In a repeating pattern the least one wins.
 # For each level: about how many rows it has, its blur in its own pixels, and its points.
-LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 5, 2
+LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 4, 2
 SURROUND = 4.0  # Times the blur: slower changes than this are light, and not detail.
 STRONG = 0.06  # Detail levels off here, so that a few hard edges do not outvote the texture.
 FAINT = 0.1  # Of that level: what noise alone may give.
 OUTLIER, RESIDUAL = 0.3, 0.3
-TURN, BEND = 0.1, 0.004  # Typical sizes of a homography's turn, and of its other five parts.
+TURN, BEND = 0.1, 0.008  # Typical sizes of a homography's turn, and of its other five parts.
 
 
 def _generators() -> np.ndarray:

@@ -55,7 +55,8 @@ def sweep(
         return
     print("In simulation, % of episodes that ended within:")
     print(
-        f"{'rank':>4}{'1 cm':>7}{'5 cm':>7}{'95% interval':>15}{'10 cm':>7}{'error cm':>10}{'seeds':>7}"
+        f"{'rank':>4}{'1 cm':>7}{'5 cm':>7}{'95% interval':>15}"
+        f"{'10 cm':>7}{'error cm':>10}{'seeds':>7}"
     )
     for place, row in enumerate(result.ranking[:MOST_LINES], 1):
         print(f"{place:4}{_line(row)}")
@@ -69,7 +70,8 @@ def _line(row: "Ranked") -> str:
     ending = "" if row.ending == "finished" else f" ({row.ending})"
     return (
         f"{100 * row.stopped_1cm:7.1f}{100 * row.stopped_5cm:7.1f}{' to '.join(ends) or '-':>15}"
-        f"{100 * row.stopped_10cm:7.1f}{row.median_error_cm:10.2f}{row.seeds:7}  {row.label}{ending}"
+        f"{100 * row.stopped_10cm:7.1f}{row.median_error_cm:10.2f}{row.seeds:7}"
+        f"  {row.label}{ending}"
     )
 
 

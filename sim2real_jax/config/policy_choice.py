@@ -43,7 +43,7 @@ def camera_only(settings: Settings, reason: str | None = None) -> Settings:
     }
     groups = {
         name: where_untouched(getattr(settings, name), vars(preset.pop(name)))
-        for name in ("a2c", "sicgan")
+        for name in ("a2c", "sicgan", "randomization")
     }
     return replace(where_untouched(settings, preset), **groups)
 

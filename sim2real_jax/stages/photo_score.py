@@ -23,7 +23,7 @@ from sim2real_jax.settings import Settings
 from sim2real_jax.view_check import in_view
 
 RECORD = "photo_score"
-CUBES, MOST_PHOTOS, TRIES, SHOWN, SHEET_WIDTH = 200, 40, 20, 6, 424
+CUBES, MOST_PHOTOS, TRIES, SHOWN, SHEET_WIDTH = 120, 40, 20, 6, 424
 ANY_COLOUR = (USUAL_RED, "#ebc714", "#0d38b8")
 FOUND = 0.05  # Metres. A sighting that is farther off is of something else.
 

@@ -16,6 +16,7 @@ PROPOSALS = 3  # Besides the tracked place. A large object can take up one or tw
 NOTHING = -100.0
 LEAST_ERROR = 0.001  # Metres.
 HIDING = 0.02  # Metres from a target's centre at which the arm covers much of it.
+ON_ARM, FINGERS_BEHIND = 0.008, 0.08
 # The last look is from four places a pixel apart, whose errors partly cancel.
 SHIFTS = np.array([[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5], [0.5, 0.5]], np.float32)
 
@@ -52,7 +53,11 @@ def detect(
     rough = locate(jnp.concatenate([peaks, view.camera.project(tracked)[None]]))
     close = locate((rough.centre[:, None] + SHIFTS).reshape(-1, 2))
     mean = jax.tree.map(lambda x: jnp.mean(x.reshape(-1, len(SHIFTS), *x.shape[1:]), 1), close)
-    return _in_metres(view, area, mean)
+    found = _in_metres(view, area, mean)
+    # Fingers can look like a small, pale object.
+    x, y = mean.centre[:, 0], mean.centre[:, 1]
+    on_arm = arm.distance(x, y, view.camera.depth(found.centre) + FINGERS_BEHIND) < ON_ARM
+    return found.replace(logit=jnp.where(on_arm, NOTHING, found.logit))
 
 
 def located_in(perception: Perception, patches: Patches, places: Array) -> Located:

@@ -18,7 +18,7 @@ from envs_mjx.scene import Scene
 from nets.policy.perception import ARM_EDGE, DARK, Patches
 from train.perception.view import SLACK, View
 
-NUMBERS, TRIES, NOISE_PLACES = 176, 6, 16_381
+NUMBERS, TRIES, NOISE_PLACES = 192, 6, 16_381
 # Probabilities: of a target; of a second object; and of one that is long, or has little colour.
 TARGET, SECOND, LONG, PALE = 0.68, 0.3, 0.3, 0.25
 LONGEST, MOST_LENGTH = 3.8, 2.0  # A long target: in its own widths, and in the usual target's.
@@ -100,8 +100,11 @@ def _spot(
     area = scene.arm.workspace
     low, high = area.low - SLACK / 2, area.high + SLACK / 2
     spots = low + (high - low) * dice.shares(2 * TRIES, 2)
-    under_tool = jnp.clip(sources.tool[source, :2] + 0.1 * dice.signed(2), low, high)
-    spots = spots.at[0].set(jnp.where(dice.shares() < 0.25, under_tool, spots[0]))
+    tool = sources.tool[source]
+    behind = view.camera.at_height(view.camera.project(tool), jnp.float32(0.03))[:2]
+    under_tool = jnp.where(dice.shares() < 0.5, tool[:2], behind) + 0.06 * dice.signed(2)
+    under_tool = jnp.clip(under_tool, low, high)
+    spots = spots.at[0].set(jnp.where(dice.shares() < 0.3, under_tool, spots[0]))
     points = jnp.pad(spots, ((0, 0), (0, 1)))
     pixels = view.camera.project(points + np.float32([0, 0, 0.03]))
     radii = length(spots)
@@ -109,7 +112,7 @@ def _spot(
     usable &= jnp.all((pixels > view.patch / 3) & (pixels < view.size - view.patch / 3), -1)
     x, y = jnp.clip(pixels, 0, view.size - 1).astype(jnp.int32).T
     change = jnp.abs(sources.images[source, :, y, x] / 255 - view.empty[:, y, x].T).sum(-1)
-    seeks_change = ~has_target & (dice.shares() < 0.6)
+    seeks_change = ~has_target & (dice.shares() < 0.5)
     return points[jnp.argmax(usable * (1 + seeks_change * change))]
 
 
@@ -124,10 +127,10 @@ def _target_box(ranges: Ranges, size: Scalar, spot: Vector, dice: Dice) -> tuple
     thin = jnp.maximum(ratio**-0.5, limits.target_scale[0] / width)
     long = jnp.clip(width * thin * ratio, width, jnp.maximum(MOST_LENGTH, width))
     half = size / 2 * jnp.stack([long, width * thin, height * thin])
-    shapes = jnp.stack([draw_shape(ranges, dice) for _ in range(3)])
+    shapes = jnp.stack([draw_shape(ranges, dice) for _ in range(4)])
     # Few parts are rounded, and an upright capsule looks much like a bar seen end on.
     flat = (shapes == SHAPES.index("cube")) | ((shapes == SHAPES.index("cylinder")) & (ratio == 1))
-    shape = shapes[jnp.argmax(flat)]
+    shape = shapes[jnp.argmax(flat & ((np.arange(4) < 2) | (ratio > 1)))]
     return Box(spot.at[2].set(half[2]), half, jnp.pi * dice.shares()), shape
 
 

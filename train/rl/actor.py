@@ -66,7 +66,7 @@ class TrackingActor(struct.PyTreeNode):
         ), track.memory
 
     def _stabilized(self, frame: Array, outline: Silhouette) -> tuple[Array, ...]:
-        """The view as the calibrated camera had it, where it is in frame, and how well it matches."""
+        """The view as the calibrated camera had it, where it is in frame, and its match."""
         camera = self.view.camera
         levels = frame.astype(jnp.float32)
         free = []

@@ -6,10 +6,10 @@ from flax import nnx
 from jaxtyping import Array
 
 from envs_mjx.arm import Arm, Pose
-from envs_mjx.arrays import Vector, dot, length
-from envs_mjx.camera import UP
+from envs_mjx.arrays import Vector, choose, dot, length
+from envs_mjx.camera import UP, map_pixels
 from envs_mjx.reach import TYPICAL_LENGTH, Reach, State
-from envs_mjx.world import World
+from envs_mjx.world import World, WorldState
 from nets.policy.controller import Controller
 from nets.policy.perception import Perception
 from nets.policy.stabilizer import Stabilizer
@@ -26,6 +26,19 @@ class TrackingWorld(World):
 
     view: View
     stabilizer: Stabilizer
+
+    def styled(self, state: State, key: Array) -> WorldState:
+        """A shift of the camera that would put the target out of the frame goes the other way."""
+        styled, camera = super().styled(state, key), self.studio.scene.camera
+        look, sensor = styled.look, styled.look.sensor
+        foot = look.camera.project(state.target.centre * (1 - UP))
+        shifted, size = (
+            jnp.stack(map_pixels(sensor.unknock, *foot)),
+            np.array([camera.width, camera.height]),
+        )
+        inside = jnp.all((shifted > self.view.unit / 2) & (shifted < size - self.view.unit / 2))
+        opposite = sensor.replace(knock=sensor.unknock, unknock=sensor.knock, lean=-sensor.lean)
+        return styled.replace(look=look.replace(sensor=choose(inside, sensor, opposite)))
 
 
 class TrackingAgent(nnx.Module):

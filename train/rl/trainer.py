@@ -16,8 +16,10 @@ from nets.policy.controller import Controller
 from train.a2c import Inheritance, Learner, descend, muon, optimizer
 from train.a2c_loss import A2CLosses, a2c_losses, a2c_total, advantages, normalized
 from train.devices import SPLIT, WHOLE, compiling, mean_over_devices, place
+from train.evaluate import programs
 from train.perception.examples import Backgrounds, draw_example
 from train.perception.loss import perception_loss
+from train.rl.actor import TrackingActor
 from train.rl.agent import TrackingAgent, TrackingWorld
 from train.rl.rollout import Runner, Transition, rollout
 from train.schedule import falling_rate
@@ -37,6 +39,7 @@ class TrackingTrainer(Trainer):
         photos: Backgrounds | None,
     ) -> None:
         super().__init__(world, recipes, mesh)
+        self._world = world
         self._updates = self._first.network.perception_updates
         self._photos = place(photos, mesh, WHOLE)
         self._begin = program(mesh, _start, (SPLIT,), (WHOLE, SPLIT), rare=True)
@@ -47,13 +50,17 @@ class TrackingTrainer(Trainer):
             mesh, _perceive, (WHOLE, SPLIT, SPLIT, WHOLE), WHOLE, shared=2, brief=True
         )
 
-    def start(self, given: Inheritance | None = None) -> Training:
+    def start(self, given: Inheritance | None = None, *, evaluated: bool = False) -> Training:
+        """If it will be `evaluated`, those programs compile on the core that these leave idle."""
         (world, recipe), numbers = self._given, self._numbers()
         with compiling() as begin:
             learner, runner = begin(self._begin, world, recipe, numbers)
             _, _, frames, _ = begin(self._control, world, recipe, learner, runner)
             each = learner, frames, runner.key_data, self._ones
             begin(self._perceive, world, self._photos, recipe, *each)
+            if evaluated:
+                blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.agent)
+                programs(self._world, TrackingActor.of(blank, self._world))
         return Training(*self._begin(world, recipe, numbers), None)
 
     def step(self, training: Training, done: int | np.ndarray) -> tuple[Training, Figures]:
