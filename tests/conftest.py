@@ -19,7 +19,9 @@ def pytest_collection_modifyitems(items):
     """Each costly fixture is made by one worker: its users go together, as do each file's tests."""
     items.sort(key=lambda item: "demo" not in item.fixturenames)  # The longest starts first.
     for item in items:
-        costly = [name for name in ("demo", "tiny_run") if name in item.fixturenames]
+        costly = [
+            name for name in ("demo", "camera_only_demo", "tiny_run") if name in item.fixturenames
+        ]
         group = next(iter(costly), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
 
@@ -70,13 +72,17 @@ def capture(clean_capture, tmp_path):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """One short run of the whole chain, shared by every test that needs a trained policy."""
-    short = s2r.Settings(
-        steps=55_000,
-        randomization=s2r.Randomization(target_scale=(0.85, 1.15), target_contrast=0.5),
-        sicgan=s2r.SicganSettings(updates=250),
-        evaluation_episodes=80,
-    )
+    short = s2r.load_settings(Path(__file__).with_name("short.toml"))
     return s2r.demo(tmp_path_factory.mktemp("demo"), episodes=20, settings=short)
+
+
+@pytest.fixture(scope="session")
+def camera_only_demo(tmp_path_factory):
+    """For slow tests alone."""
+    values = {"steps": 55_000, "sicgan.updates": 250, "evaluation_episodes": 80}
+    values |= {"target_scale": (0.85, 1.15), "target_contrast": 0.5}
+    short = s2r.changed(s2r.preset("camera-only"), values)
+    return s2r.demo(tmp_path_factory.mktemp("camera-only"), episodes=20, settings=short)
 
 
 @pytest.fixture(scope="session")

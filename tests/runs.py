@@ -14,6 +14,7 @@ from sim2real_jax.run_folder import RunFolder
 
 TINY_FILE = Path(__file__).with_name("tiny.toml")
 TINY = s2r.load_settings(TINY_FILE)
+SHORT_FILE, TINY_TRACKING_FILE = map(TINY_FILE.with_name, ("short.toml", "tiny_tracking.toml"))
 
 
 def example(name, *arguments):

@@ -19,13 +19,14 @@ Homography = Float[Array, "3 3"]
 Fit = tuple[Homography, Float[Array, "8"]]  # With the sum of its steps.
 
 MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 12.0, 1.5, 400  # The step is in the coarse level's pixels.
-SHIFT_COST = 0.15  # Of the match, at the largest turn. In a repeating pattern the least one wins.
+SHIFT_COST = 0.08  # Of the match, at the largest turn. In a repeating pattern the least one wins.
 # For each level: about how many rows it has, its blur in its own pixels, and its points.
-LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 4, 2
+LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 5, 2
 SURROUND = 4.0  # Times the blur: slower changes than this are light, and not detail.
 STRONG = 0.06  # Detail levels off here, so that a few hard edges do not outvote the texture.
 FAINT = 0.1  # Of that level: what noise alone may give.
-OUTLIER, RESIDUAL = 0.3, 0.3
+OUTLIER, RESIDUAL = 0.5, 0.3
+OVERSHOOT = 1.5  # Where the detail has changed it does not pull, so whole steps fall short.
 TURN, BEND = 0.1, 0.008  # Typical sizes of a homography's turn, and of its other five parts.
 
 
@@ -51,6 +52,7 @@ class Level(struct.PyTreeNode):
     detail: Float[Array, "points"]
     slopes: Float[Array, "8 points"]  # Of the detail, by each generator.
     weights: Float[Array, "points"]
+    axes: Float[Array, "points 2"]  # How much of each point's slope is across, and how much down.
     inverse: Float[Array, "8 8"]  # Of the normal equations, were every point an inlier.
     pool: int = struct.field(pytree_node=False)
 
@@ -69,13 +71,13 @@ class Level(struct.PyTreeNode):
         weighted = self.slopes * (weights / (1 + jnp.square(error / OUTLIER)))
         normal = weighted @ self.slopes.T + np.diag(STIFFNESS)
         # ONNX has no solver. The series that corrects `inverse` doubles in length with each pass.
-        step = -self.inverse @ (weighted @ error + STIFFNESS * bend)
+        step = -OVERSHOOT * self.inverse @ (weighted @ error + STIFFNESS * bend)
         rest = np.eye(8, dtype=np.float32) - self.inverse @ normal
         for _pass in range(5):
             step, rest = step + rest @ step, rest @ rest
         change = (step @ GENERATORS.reshape(8, 9)).reshape(3, 3)
         fit = homography + homography @ change, bend + step
-        return fit, _match(self.detail, seen[:, 0], weights)
+        return fit, jnp.min(_matches(self.detail, seen[:, 0], weights, self.axes))
 
 
 class Stabilizer(struct.PyTreeNode):
@@ -111,7 +113,8 @@ class Stabilizer(struct.PyTreeNode):
         first = self.levels[0]
         seen = jnp.take(details[0].reshape(-1), self.lookups, 0, mode="clip")
         weights = self.inside * (first.weights * free[0])[::SEARCH_STRIDE]
-        scores = _match(first.detail[::SEARCH_STRIDE], seen, weights) - self.costs
+        wanted, axes = first.detail[::SEARCH_STRIDE], first.axes[::SEARCH_STRIDE]
+        scores = jnp.mean(_matches(wanted, seen, weights, axes), -1) - self.costs
         fit = jnp.take(self.turns, jnp.argmax(scores), 0), jnp.zeros(8)
         matches = []
         for level, detail, clear in zip(self.levels, details, free, strict=True):
@@ -134,10 +137,13 @@ def bilinear(image: Array, points: Float[Array, "3 points"]) -> tuple[Array, Arr
     return upper + down * (lower - upper), inside
 
 
-def _match(first: Array, second: Array, weights: Array) -> Array:
-    """1 if they are the same or both blank, and about 0 if they are unrelated."""
-    sizes = jnp.sum(weights * (first * first + second * second + FAINT**2), -1)
-    return 1 - (jnp.sum(weights * jnp.square(first - second), -1) + 1e-6) / (sizes + 1e-6)
+def _matches(first: Array, second: Array, weights: Array, axes: Array) -> Array:
+    """1 if they are the same or both blank, and about 0 if they are unrelated.
+
+    It is for each axis apart, since a horizon matches however far along it the view has slid.
+    """
+    sizes = (weights * (first * first + second * second + FAINT**2)) @ axes
+    return 1 - ((weights * jnp.square(first - second)) @ axes + 1e-6) / (sizes + 1e-6)
 
 
 def _level(
@@ -148,7 +154,7 @@ def _level(
     down, across = (np.stack([_blur(n, blur), _blur(n, SURROUND * blur)]) for n in (height, width))
     scale = np.array([[1, 0, (1 - pool) / 2], [0, 1, (1 - pool) / 2], [0, 0, pool]]) / pool
     own = np.float32(scale @ intrinsics)
-    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 5, pool)  # type: ignore[arg-type]
+    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 6, pool)  # type: ignore[arg-type]
     detail = np.asarray(_detail_of(blank, grey))
     weights = cv2.resize(trust, (width, height), interpolation=cv2.INTER_AREA)
     weights = cv2.erode(weights, np.ones((3, 3)))
@@ -165,7 +171,9 @@ def _level(
     flow = (moves[:, :2] - points[:2] * moves[:, 2:]) * own.diagonal()[:2, None]
     slopes = flow[:, 0] * dx[y, x] + flow[:, 1] * dy[y, x]
     inverse = np.linalg.inv(slopes * weights[y, x] @ slopes.T + np.diag(STIFFNESS))
+    steep = np.square([dx[y, x], dy[y, x]]).T
     parts = {
+        "axes": (steep / (steep.sum(1, keepdims=True) + 1e-12)) ** 2,
         "inverse": inverse,
         "points": points,
         "detail": detail[y, x],

@@ -13,7 +13,8 @@ FORGETTING = 0.95
 MOST_MISSES, LONGEST_HIDDEN, FEWEST_SIGHTINGS = 2, 20, 3
 LARGEST_ERROR = 0.02  # Of an estimate that is good enough to arrive at.
 # The tool has arrived once it is `THERE`, or is `CLOSE` and has stopped getting closer.
-THERE, CLOSE, LEAST_GAIN, MOST_IDLE = 0.002, 0.02, 0.0003, 4
+THERE, CLOSE, LEAST_GAIN, MOST_IDLE = 0.002, 0.02, 0.0002, 4
+PROGRESS = 0.9  # Of what was left. Creeping closer more slowly than this is not worth the steps.
 TILT_LENGTH = 0.03  # Metres that a radian of tilt counts as.
 
 
@@ -85,7 +86,7 @@ def update(track: Track, found: Sightings, hidden: Flag) -> tuple[Track, Flag]:
 def arrival(track: Track, distance: Scalar, tilt: Scalar) -> tuple[Track, Flag]:
     """Given how far the tool is from the goal over the track, and how far from pointing down."""
     left = distance + TILT_LENGTH * tilt
-    gains = (distance > CLOSE) | (left < track.nearest - LEAST_GAIN) | (track.sightings <= 1)
+    gains = (distance > CLOSE) | (left < PROGRESS * track.nearest - LEAST_GAIN) | (track.sightings <= 1)
     idle = jnp.where(gains, 0.0, track.idle + 1)
     sure = (track.sightings >= FEWEST_SIGHTINGS) & (track.misses < 1)
     sure = sure & (track.error < LARGEST_ERROR)

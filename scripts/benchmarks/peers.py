@@ -16,7 +16,7 @@ ARRANGEMENTS = ((32, False), (128, False), (8, True))  # Environments, and a pro
 ALIKE = replace(
     STILL_SCENE,
     agent=s2r.AgentSettings(steady=False, finder_width=0),
-    a2c=s2r.A2CSettings(updates_a_rollout=1),
+    a2c=replace(STILL_SCENE.a2c, updates_a_rollout=1),
 )
 
 
@@ -40,7 +40,7 @@ def our_rates(robot: str, seconds: float) -> dict[str, float]:
             row.stage: row.per_second
             for row in s2r.measure_speed(robot, seconds=seconds, settings=each)
         }
-        for each in (s2r.Settings(), ALIKE)
+        for each in (s2r.preset("camera-only"), ALIKE)
     )
     return {
         "plain frames": usual["plain frames"],

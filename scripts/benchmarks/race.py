@@ -20,8 +20,8 @@ import sim2real_jax as s2r
 
 ROBOT, WANTED, EPISODES, CHECK_EVERY_S = "irb120", 0.99, 200, 10.0
 # As the peers do, ours has the settings that suit this scene.
-QUICKEST = s2r.A2CSettings(
-    environments=32, rollout_steps=1, updates_a_rollout=1, learning_rate=4e-3
+QUICKEST = replace(
+    STILL_SCENE.a2c, environments=32, rollout_steps=1, updates_a_rollout=1, learning_rate=4e-3
 )
 
 

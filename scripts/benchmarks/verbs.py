@@ -46,9 +46,12 @@ def report(name: str, command: list[object] | None, call: Callable[[], object]) 
 
 
 def time_verbs(robot: str, size: int, few: Path, many: Path) -> None:
-    flags = ["--robot", robot, "--image-size", size, "--steps", STEPS]
+    flags = ["--robot", robot, "--preset", "camera-only", "--image-size", size, "--steps", STEPS]
     flags += ["--evaluation-episodes", EPISODES]
-    settings = s2r.Settings(image_size=size, steps=STEPS, evaluation_episodes=EPISODES)
+    settings = s2r.changed(
+        s2r.preset("camera-only"),
+        {"image_size": size, "steps": STEPS, "evaluation_episodes": EPISODES},
+    )
     run = s2r.transfer(few, robot=robot, out=new(), settings=settings).folder
 
     def row(name: str, command: list[object], call: Callable[..., object]) -> None:

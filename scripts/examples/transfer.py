@@ -7,4 +7,4 @@ import sim2real_jax as s2r
 capture, run, *file = sys.argv[1:]
 settings = s2r.load_settings(*file) if file else s2r.Settings()
 result = s2r.transfer(capture, robot="irb120", out=run, settings=settings)
-print(result.policy, result.evaluation.stopped_5cm)
+print(result.policy, result.evaluation.stopped_1cm, result.on_photos)

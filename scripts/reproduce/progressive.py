@@ -97,7 +97,8 @@ def robot_rows(
     capture, teacher = folder / "capture", folder / f"{name}-teacher"
     if not capture.exists():
         s2r.PracticeCell(ROBOT).photograph(capture, photos=48)
-    settings = s2r.Settings(
+    settings = replace(
+        s2r.preset("camera-only"),
         steps=25_000 + 150 * noise,
         randomization=s2r.Randomization.none(noise=(noise / 255,) * 2),
         agent=s2r.AgentSettings(steady=False),

@@ -5,6 +5,7 @@ et al. 2025, section 5.2). That agent saw translated frames; the paper gives no 
 """
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import tyro
@@ -22,8 +23,13 @@ def main(
     for seed in seeds:
         task = s2r.TaskSettings(goal_height=0.03)
         still = s2r.Randomization.none()
-        settings = s2r.Settings(
-            steps=steps, seed=seed, task=task, randomization=still, export=False
+        settings = replace(
+            s2r.preset("camera-only"),
+            steps=steps,
+            seed=seed,
+            task=task,
+            randomization=still,
+            export=False,
         )
         with tempfile.TemporaryDirectory() as folder:
             scores = s2r.train(robot="irb120", out=Path(folder), settings=settings).evaluation

@@ -38,7 +38,7 @@ PUBLISHED = {
 
 def settings_for(variant: str, photos_shown: int, steps: int) -> s2r.Settings:
     left_out = variant.split()[1] if variant.startswith("no ") else None
-    settings = s2r.preset("default" if left_out else variant)
+    settings = s2r.preset("camera-only" if left_out or variant == "default" else variant)
     sicgan = replace(settings.sicgan, updates=max(photos_shown // settings.sicgan.batch, 1))
     if left_out in LOSSES:
         sicgan = replace(sicgan, **{f"{left_out}_weight": 0.0})

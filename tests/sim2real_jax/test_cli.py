@@ -101,10 +101,10 @@ def test_a_run_is_never_overwritten(demo, capture):
     run = demo.policy.parent
     before, own_capture = contents(run), run.parent / "capture"
     where = ("--robot", "irb120", "--out", run)
-    assert "steps 55000, not 250000" in refusal(
+    assert "steps 900000, not 2000000" in refusal(
         "transfer", own_capture, *where, "--sicgan.updates", 250
     )
-    assert "sicgan.updates 250, not 800" in refusal("fit", own_capture, *where)
+    assert "sicgan.updates 250, not 150" in refusal("fit", own_capture, *where)
     assert "another capture" in refusal("calibrate", capture, *where)
     assert "exists" in refusal("export", run)
     run_command(["fit", str(own_capture), *map(str, where), "--sicgan.updates", "250"])
@@ -113,24 +113,25 @@ def test_a_run_is_never_overwritten(demo, capture):
 
 def test_a_moved_run_evaluates_as_it_did_when_trained(demo, tmp_path, capsys):
     run = shutil.copytree(demo.policy.parent, tmp_path / "moved")
-    run_command(["evaluate", str(run), "--episodes", "80"])
+    run_command(["evaluate", str(run), "--episodes", "40"])
     assert json.loads(capsys.readouterr().out) == json.loads((run / "evaluation.json").read_text())
 
     shutil.rmtree(run / "agent" / "d")
     (run / "agent" / "manifest.ocdbt").unlink()
     assert "Restore this checkpoint" in refusal("evaluate", run)
-    (run / "run.json").write_text('{"format_version": 2}')
-    assert "format version 2" in refusal("evaluate", run)
+    (run / "run.json").write_text('{"format_version": 3}')
+    assert "format version 3" in refusal("evaluate", run)
 
 
 @pytest.mark.slow
 def test_exporting_again_gives_the_same_policy_and_leaves_our_jax_unpatched(demo, tmp_path):
     run_command(["export", str(demo.policy.parent), "--out", str(tmp_path / "again.onnx")])
     first, again = s2r.Policy(demo.policy), s2r.Policy(tmp_path / "again.onnx")
-    frame = np.random.default_rng(0).integers(0, 256, (144, 192, 3), np.uint8)
-    np.testing.assert_array_equal(
-        *(each.act(frame, each.blank_memory).memory for each in (first, again))
-    )
+    cell = s2r.PracticeCell("irb120", zoom=2)
+    cell.start_episode()
+    frame = cell.read()
+    one, other = (each.act(frame, each.blank_memory, cell.joints()) for each in (first, again))
+    assert one.target_seen and np.array_equal(one.memory, other.memory)
     assert "jax2onnx" not in sys.modules
 
 

@@ -3,17 +3,26 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from sim2real_jax.practice.cell import LIGHT
 
 
-def test_the_exported_policy_reaches_in_the_cell_and_knows_it(demo):
-    assert demo.with_target.stopped_10cm >= 0.9 and demo.with_target.said_arrived >= 0.8
+def test_the_exported_policy_stops_within_a_centimetre_in_the_cell_and_knows_it(demo):
+    assert demo.with_target.stopped_1cm >= 0.9 and demo.with_target.said_arrived >= 0.95
+    assert demo.with_target.refused_steps == 0
 
 
-def test_with_no_target_it_is_only_lucky_and_does_not_claim_arrival(demo):
-    assert demo.blind.stopped_10cm <= 0.6 and demo.blind.said_arrived <= 0.2
+def test_with_no_target_it_stays_away_and_does_not_claim_arrival(demo):
+    assert demo.blind.stopped_10cm == 0 and demo.blind.said_arrived == 0
+
+
+@pytest.mark.slow
+def test_the_camera_only_policy_reaches_and_with_no_target_is_only_lucky(camera_only_demo):
+    shown, blind = camera_only_demo.with_target, camera_only_demo.blind
+    assert shown.stopped_10cm >= 0.9 and shown.said_arrived >= 0.8
+    assert blind.stopped_10cm <= 0.6 and blind.said_arrived <= 0.2
 
 
 def test_the_translator_finds_the_cells_look_and_light(demo):

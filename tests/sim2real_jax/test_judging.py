@@ -22,23 +22,22 @@ from train.saliency import saliency_maps
 
 def test_a_policy_file_alone_scores_as_its_run_did(demo, tmp_path, capsys):
     file = shutil.copy(demo.policy, tmp_path)
-    run_command(["evaluate", str(file), "--episodes", "80", "--out", str(tmp_path / "maps")])
+    run_command(["evaluate", str(file), "--episodes", "40", "--out", str(tmp_path / "maps")])
     alone = json.loads(capsys.readouterr().out)
     trained = json.loads((demo.policy.parent / "evaluation.json").read_text())
-    # Rounding grows in the closed loop to a centimetre in a rare episode, which moves the median.
-    for name, tolerance in (("stopped_5cm", 0.03), ("median_error_cm", 0.3), ("mean_steps", 0.5)):
+    for name, tolerance in (("stopped_5cm", 0.03), ("median_error_cm", 0.05), ("mean_steps", 0.5)):
         assert alone[name] == pytest.approx(trained[name], abs=tolerance)
     assert cv2.imread(str(tmp_path / "maps" / "workspace.png")).std() > 10
 
 
 def test_the_default_policy_takes_any_colour_and_waits_high_with_no_target(demo, tmp_path, capsys):
-    groups = ["--groups", "cell", "target-colour", "--episodes", "40", "--out", str(tmp_path)]
+    groups = ["--groups", "cell", "target-colour", "--episodes", "8", "--out", str(tmp_path)]
     run_command(["evaluate", str(demo.policy.parent), "--bench", *groups])
     assert "knocked camera" in capsys.readouterr().out
     table = read_table(tmp_path / "bench.csv", ["name"])
     rows = {row.text("name"): row.number for row in table}
     for name in ("red", "blue", "light green", "knocked camera", "a third dimmer", "distractors"):
-        assert rows[name]("stopped_10cm") >= 0.8, name
+        assert rows[name]("stopped_1cm") >= 0.8, name
     assert rows["no target"]("said_arrived") == 0 and rows["no target"]("largest_descent_cm") < 2
 
 
@@ -61,9 +60,9 @@ def test_the_bench_has_every_published_scene_and_paints_the_right_parts():
 def test_the_policy_looks_at_the_target_and_not_at_the_bare_room(demo):
     world, actor = load_actor(RunFolder.open(demo.policy.parent))
     blue = world.randomized(s2r.Randomization.none(target_colours=("blue",)))
-    images, maps = (part[0] for part in saliency_maps(blue, actor, 3, [0], seed=1))
+    images, maps = (part[0] for part in saliency_maps(blue, actor, 1, [0], seed=1))
     target = (images[..., 2] > 120) & (images[..., :2].max(-1) < 50)
-    assert maps[target].mean() > 10 * np.median(maps)
+    assert target.any() and maps[target].mean() > 10 * np.median(maps)
 
 
 @pytest.mark.parametrize(("play_off", "kept"), [(0.8, "early"), (0.61, "last")])

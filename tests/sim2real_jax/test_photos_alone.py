@@ -52,6 +52,7 @@ def test_an_unrefined_guess_is_the_camera_and_gets_an_unpaired_translator(captur
     settings = s2r.Settings(camera=guess)
     _, cell = begin_in_cell(capture / "images", "irb120", tmp_path / "run", settings)
     assert cell.suited(settings).sicgan == s2r.preset("sicgan-small").sicgan
+    assert cell.suited(settings).a2c == s2r.preset("camera-only").a2c
 
 
 def test_photos_as_people_keep_them_are_listed_alike(capture, tmp_path):

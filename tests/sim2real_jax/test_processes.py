@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from runs import TINY, TINY_FILE, metrics, weights
+from runs import TINY, TINY_FILE, TINY_TRACKING_FILE, metrics, weights
 
 import sim2real_jax as s2r
 
@@ -21,15 +21,15 @@ COMMAND = (
 )
 
 
-def start(*arguments, **variables):
-    command = [sys.executable, "-c", COMMAND, *map(str, arguments), "--config", str(TINY_FILE)]
+def start(*arguments, config=TINY_FILE, **variables):
+    command = [sys.executable, "-c", COMMAND, *map(str, arguments), "--config", str(config)]
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     return subprocess.Popen(
         [*command, "--robot", "irb120"], env=environment, stderr=subprocess.PIPE, text=True
     )
 
 
-def start_pair(*arguments, slurm=False):
+def start_pair(*arguments, slurm=False, config=TINY_FILE):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     shared = {"JAX_NUM_CPU_DEVICES": 1, "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
@@ -39,7 +39,7 @@ def start_pair(*arguments, slurm=False):
     else:
         shared |= {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{port}", "SIM2REAL_PROCESSES": 2}
     own = "SLURM_PROCID" if slurm else "SIM2REAL_PROCESS"
-    return [start(*arguments, **shared, **{own: index}) for index in range(2)]
+    return [start(*arguments, config=config, **shared, **{own: index}) for index in range(2)]
 
 
 def finish(*processes):
@@ -75,6 +75,13 @@ def test_two_processes_make_the_updates_of_one_and_each_notices_the_others_death
     for name in one.dtype.names:
         np.testing.assert_allclose(two[name][:2], one[name][:2], rtol=2e-3, atol=1e-4)
     np.testing.assert_array_equal(two["steps"], one["steps"])
+
+
+def test_two_processes_train_the_tracking_policy_as_one_does(tmp_path):
+    finish(*start_pair("train", "--out", tmp_path / "two", config=TINY_TRACKING_FILE))
+    finish(start("train", "--out", tmp_path / "one", config=TINY_TRACKING_FILE))
+    one, two = metrics(tmp_path / "one")[0], metrics(tmp_path / "two")[0]
+    np.testing.assert_allclose(one.tolist(), two.tolist(), rtol=2e-3, atol=1e-4)
 
 
 def test_slurm_tasks_finish_a_run_together_and_share_out_a_sweep(tiny_run, tmp_path):

@@ -13,12 +13,19 @@ def test_a_runs_report_leads_with_its_result_and_holds_its_pictures(demo):
         json.loads((run / "evaluation.json").read_text()),
     )
     assert re.findall("<dd>(.*?)</dd>", html)[:2] == [
-        f"{scores[f'stopped_{cm}cm']:.1%}" for cm in (10, 5)
+        f"{scores[name]:.1%}" for name in ("stopped_1cm", "false_arrivals")
     ]
     assert html.index("comes from simulation") < html.index("<dd>") < html.index("<img")
     held = [base64.b64decode(each.split(",")[1]) for each in re.findall('src="(.*?)"', html)]
-    names = ["calibration.jpg", "translator.png", "curve.png", "evaluation.png", "good_episode.gif"]
-    assert held[:5] == [(run / name).read_bytes() for name in names]
+    names = [
+        "calibration.jpg",
+        "translator.png",
+        "photo_score.jpg",
+        "curve.png",
+        "evaluation.png",
+        "good_episode.gif",
+    ]
+    assert held[:6] == [(run / name).read_bytes() for name in names]
 
 
 def test_a_users_text_stays_text(tmp_path):

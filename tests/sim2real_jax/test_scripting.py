@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from flax import nnx
 from gymnasium.utils.env_checker import check_env
-from runs import TINY, TINY_FILE, example, metrics
+from runs import SHORT_FILE, TINY, TINY_FILE, example, metrics
 
 import sim2real_jax as s2r
 
@@ -21,11 +21,7 @@ def test_the_transfer_example_finishes_a_run_that_lacks_its_last_stage(demo, tmp
     run = shutil.copytree(demo.policy.parent, tmp_path / "run")
     scores = (run / "evaluation.json").read_text()
     (run / "evaluation.json").unlink()
-    (tmp_path / "short.toml").write_text(
-        "steps = 55_000\nevaluation_episodes = 80\ntarget_scale = [0.85, 1.15]\n"
-        "target_contrast = 0.5\nsicgan.updates = 250"
-    )
-    found = example("transfer", demo.policy.parents[1] / "capture", run, tmp_path / "short.toml")
+    found = example("transfer", demo.policy.parents[1] / "capture", run, SHORT_FILE)
     assert found["result"].policy == run / "policy.onnx"
     assert (run / "evaluation.json").read_text() == scores
     world = s2r.environment(run=run)
@@ -95,6 +91,15 @@ def test_gymnasium_accepts_the_environment():
     assert reward == pytest.approx(10 * (before["distance"] - after["distance"]), abs=1e-5)
     with pytest.raises(s2r.Sim2RealError, match="finite"):
         env.step(np.full(6, np.nan))
+
+
+def test_gymnasium_offers_the_joints_beside_the_frame():
+    where = {"id": "sim2real_jax.gym:sim2real/Reach-v0", "settings": SMALL}
+    frame, _ = gymnasium.make(**where).reset(seed=3)
+    env = gymnasium.make(**where, observation="dict").unwrapped
+    check_env(env)
+    both, info = env.reset(seed=3)
+    assert np.array_equal(both["image"], frame) and np.array_equal(both["joints"], info["joints"])
 
 
 @pytest.mark.slow

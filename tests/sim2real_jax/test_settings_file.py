@@ -64,7 +64,7 @@ def test_every_setting_can_be_given_by_its_name():
         ("exposure = [1, 2, 3]", "a list of 2 numbers"),
         ("goal_height = 0,2", "line 1"),
         ("goal_height = 0.2\n[task]\ngoal_height = 0.1", "given twice"),
-        ("preset = 'papr'", "Choose default, paper"),
+        ("preset = 'papr'", "Choose default, camera-only"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(file, text, message):

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 
+from envs_mjx.tasks.types import Action
 from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from train.evaluate import BATCH, moments, play
@@ -20,11 +21,11 @@ class Counter:
     def patience(images):
         return np.asarray(images).sum((1, 2, 3), int) % 70
 
-    def act(self, images, memory, levels):
+    def act(self, seen, memory, levels):
         done, patience = np.asarray(memory).T
-        patience = np.where(done == 0, self.patience(images), patience)
+        patience = np.where(done == 0, self.patience(seen.image), patience)
         actions = np.tile(SHARE * np.eye(1, 6, dtype=np.float32), (len(done), 1))
-        return actions, np.float32([done + 1, patience]).T, done >= patience
+        return Action(actions, done >= patience), np.float32([done + 1, patience]).T
 
 
 def test_episodes_that_follow_one_another_in_a_lane_are_as_they_would_be_alone(tiny_run):
@@ -34,7 +35,7 @@ def test_episodes_that_follow_one_another_in_a_lane_are_as_they_would_be_alone(t
     alone = [next(moments(world, Counter(), 3, first, True)) for first in range(0, episodes, BATCH)]
     first = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *alone)
 
-    steps = np.minimum(Counter.patience(first.images), horizon)
+    steps = np.minimum(Counter.patience(first.seen.image), horizon)
     assert steps.min() < 3 and steps.max() == horizon
     np.testing.assert_array_equal(played.moved.sum(1), steps)
     np.testing.assert_array_equal(played.goals, first.truth.goals)

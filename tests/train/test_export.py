@@ -1,3 +1,5 @@
+"""The camera-only policy's file."""
+
 import json
 
 import cv2
@@ -7,18 +9,21 @@ import onnxruntime
 import pytest
 
 from deploy.optics import Intrinsics, policy_image
+from envs_mjx.tasks.types import Observation
 from sim2real_jax.run_agent import load_actor
 from sim2real_jax.run_folder import RunFolder
 from train.export import export_policy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
-def session(demo):
-    return onnxruntime.InferenceSession(demo.policy)
+def session(camera_only_demo):
+    return onnxruntime.InferenceSession(camera_only_demo.policy)
 
 
-def test_onnx_matches_the_stored_flax_agent_over_a_whole_episode(demo, session, cell):
-    world, actor = load_actor(RunFolder.open(demo.policy.parent))
+def test_onnx_matches_the_stored_flax_agent_over_a_whole_episode(camera_only_demo, session, cell):
+    world, actor = load_actor(RunFolder.open(camera_only_demo.policy.parent))
     cell.start_episode()
     memory = ours = np.zeros((1, actor.agent.memory_size), np.float32)
     levels, act, said = (
@@ -29,10 +34,10 @@ def test_onnx_matches_the_stored_flax_agent_over_a_whole_episode(demo, session, 
     for _ in range(40):
         image = policy_image(cell.read(), 64)[None]
         with jax.default_matmul_precision("highest"):
-            action, ours, arrived = act(actor, image, ours, levels)
+            action, ours = act(actor, image, ours, levels)
         delta, memory, claim = session.run(None, {"image": image, "memory": memory})
-        np.testing.assert_allclose(delta, action * world.task.arm.largest_step, atol=2e-5)
-        said.append((claim[0], bool(arrived[0])))
+        np.testing.assert_allclose(delta, action.move * world.task.arm.largest_step, atol=2e-5)
+        said.append((claim[0], bool(action.arrived[0])))
         cell.move_to(cell.joints() + delta[0], 0)
     assert set(said) == {(False, False), (True, True)}
 
@@ -67,7 +72,6 @@ def test_no_input_makes_a_move_larger_than_the_limit(session):
     assert np.all(np.abs(session.run(["joint_delta"], feed)[0]) <= limit * (1 + 1e-6))
 
 
-@pytest.mark.slow
 def test_the_file_takes_out_a_lens_distortion_as_opencv_does(tiny_run):
     world, actor = load_actor(RunFolder.open(tiny_run))
     lens = Intrinsics(32, 32, 30, 31, 17, 14, (-0.4, 0.1, 0.01, 0, 0, 0, 0, 0))
@@ -79,7 +83,8 @@ def test_the_file_takes_out_a_lens_distortion_as_opencv_does(tiny_run):
     straight = cv2.remap(raw, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     blank, levels = actor.first_memory(np.zeros(1)), np.float32(world.task.settings.action_levels)
     wanted, ignored = (
-        np.array(actor.act(each[None], blank, levels)[1]) for each in (straight, raw)
+        np.array(actor.act(Observation(each[None], None), blank, levels)[1])
+        for each in (straight, raw)
     )
     file = onnxruntime.InferenceSession(export_policy(world, actor, {}, None, 32, lens.sources(32)))
     (memory,) = file.run(["next_memory"], {"image": raw[None], "memory": blank})

@@ -19,7 +19,7 @@ from train.perception.detection import NOTHING, detect, is_hidden
 from train.perception.view import View
 from train.rl.agent import TrackingAgent, TrackingWorld, controller_features, goal_over
 
-LEAST_MATCH = 0.4  # With the empty cell. A frame that has less is of something else.
+LEAST_MATCH = 0.5  # With the empty cell. A frame that has less is of something else.
 ARM_CLEARANCE = 0.03  # Metres around the arm in which the frame is not compared.
 
 

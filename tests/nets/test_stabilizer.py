@@ -1,0 +1,39 @@
+import cv2
+import jax
+import numpy as np
+import pytest
+
+from nets.policy.stabilizer import Stabilizer
+from train.rl.actor import LEAST_MATCH
+
+MATRIX, SIZE = np.array([[300, 0, 211.5], [0, 300, 119.5], [0, 0, 1]]), (424, 240)
+RANDOM = np.random.default_rng(0)
+WALL = 0.5 + 2 * cv2.GaussianBlur(RANDOM.uniform(-0.5, 0.5, (640, 824)), (0, 0), 4)
+
+
+def seen(turn):
+    """By OpenCV, from a camera that is turned so."""
+    wide = MATRIX + np.array([[0, 0, 200], [0, 0, 200], [0, 0, 0]])
+    return np.float32(cv2.warpPerspective(WALL, MATRIX @ turn @ np.linalg.inv(wide), SIZE))
+
+
+@pytest.fixture(scope="module")
+def align():
+    stabilizer = Stabilizer.of(seen(np.eye(3))[..., None], MATRIX, np.ones(SIZE[::-1], np.float32))
+    free = [np.ones_like(level.weights) for level in stabilizer.levels]
+    return lambda frame: jax.jit(Stabilizer.__call__)(stabilizer, frame, free)
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (2, -2, 1), (-6, 1, -1.5), (7, 7, 0)])
+def test_a_turn_is_found_to_a_fraction_of_a_pixel_in_dim_light_and_noise(align, degrees):
+    turn = cv2.Rodrigues(np.radians(degrees))[0]
+    frame = np.float32(0.7 * seen(turn) + np.random.default_rng(1).normal(0, 0.01, SIZE[::-1]))
+    frame[60:200, 150:200] = 0.9  # Something that the empty cell lacks.
+    homography, match = align(frame)
+    rays = np.array([[-0.3, 0.3, 0], [0.2, 0.2, 0], [1, 1, 1]])
+    found, true = (MATRIX @ each @ rays for each in (np.asarray(homography), turn))
+    assert match > LEAST_MATCH and np.abs(found / found[2] - true / true[2]).max() < 0.3
+
+
+def test_another_scene_does_not_match(align):
+    assert align(seen(np.eye(3))[::-1])[1] < LEAST_MATCH

@@ -1,0 +1,43 @@
+"""What the first release wrote keeps opening."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import sim2real_jax as s2r
+from deploy.episode_log import read_log
+
+AS_RELEASED = {"steps": 1280, "sicgan.updates": 200, "evaluation_episodes": 40}
+
+
+@pytest.fixture
+def released(shared, tmp_path):
+    return shutil.copytree(shared / "released" / "d8281a9", tmp_path / "released")
+
+
+def test_the_camera_only_preset_finds_the_released_run_finished(released):
+    run, settings = released / "run", s2r.changed(s2r.preset("camera-only"), AS_RELEASED)
+    before = (run / "policy.onnx").read_bytes(), json.loads((run / "evaluation.json").read_text())
+    result = s2r.transfer(released / "capture", robot="ur3e", out=run, settings=settings)
+    assert result.policy.read_bytes() == before[0] and result.evaluation.stopped_1cm is None
+    assert result.evaluation.median_error_cm == before[1]["median_error_cm"]
+
+
+def test_the_released_policy_file_repeats_its_logged_episode(released):
+    policy = s2r.Policy(released / "run" / "policy.onnx")
+    memory = policy.blank_memory
+    for step in read_log(released / "episode")[1]:
+        command = policy.act(step["frame"], memory)
+        np.testing.assert_allclose(command.joint_delta, step["joint_delta"], atol=1e-5)
+        memory = command.memory
+    assert command.target is None and s2r.replay(released / "episode").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["run", "run/policy.onnx"])
+def test_the_released_run_and_its_file_score_as_they_did(released, source):
+    recorded = json.loads((released / "run" / "evaluation.json").read_text())["median_error_cm"]
+    again = s2r.evaluate(released / source, episodes=40)
+    assert again.median_error_cm == pytest.approx(recorded, abs=0.1)
