@@ -31,7 +31,7 @@ class Capsules(struct.PyTreeNode):
     end: Float[Array, "shapes 3"]
     radius: Float[Array, "shapes"]
 
-    def take(self, chosen: np.ndarray) -> "Capsules":
+    def take(self, chosen: np.ndarray | Array) -> "Capsules":
         return Capsules(self.start[chosen], self.end[chosen], self.radius[chosen])
 
 

@@ -14,10 +14,10 @@ from envs_mjx.arrays import Joints, rotate
 def chain_pose(arm: Arm, joints: Joints) -> Pose:
     """The same as `arm.pose`, by the product of each joint's turn about its axis at zero."""
     model, zero = arm.model, _at_zero(arm)
-    axes, anchors = np.float32(zero.xaxis), np.float32(zero.xanchor)
+    axes, anchors = zero.xaxis.astype(np.float32), zero.xanchor.astype(np.float32)
     skew = np.cross(np.eye(3, dtype=np.float32), axes[:, None])
     sin, cos = jnp.sin(joints)[:, None, None], jnp.cos(joints)[:, None, None]
-    spins = np.eye(3, dtype=np.float32) + sin * skew + (1 - cos) * (skew @ skew)
+    spins = jnp.eye(3) + sin * skew + (1 - cos) * (skew @ skew)
     slides = anchors - rotate(spins, anchors)
     turns, shifts = [jnp.eye(3)], [jnp.zeros(3)]
     for spin, slide in zip(spins, slides, strict=True):
@@ -28,7 +28,9 @@ def chain_pose(arm: Arm, joints: Joints) -> Pose:
     def placed(bodies: np.ndarray, points: np.ndarray, ways: np.ndarray) -> tuple[Array, Array]:
         links = np.searchsorted(model.jnt_bodyid, bodies, "right")
         own_turn, own_shift = jnp.take(turn, links, 0), jnp.take(shift, links, 0)
-        return rotate(own_turn, np.float32(points)) + own_shift, rotate(own_turn, np.float32(ways))
+        return rotate(own_turn, jnp.asarray(points)) + own_shift, rotate(
+            own_turn, jnp.asarray(ways)
+        )
 
     radius, half_length = model.geom_size[:, :2].T
     half_axes = zero.geom_xmat[:, 2::3] * half_length[:, None]

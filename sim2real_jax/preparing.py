@@ -78,7 +78,7 @@ def prepared(
                     if cell is not None and settings.tracks:
                         ensure_empty_cell(run, cell.capture, cell.camera, settings)
                     hosts.meet()
-                yield run, settings, cell and cell.capture
+                yield run, settings, None if cell is None else cell.capture
         except TooLittleMemory:
             if hosts.leads() and not any(run.path.glob("**/agent.json")):
                 (run.path / "plan.json").unlink()  # So that a smaller one can take its place.

@@ -1,13 +1,14 @@
 """The figures by which a policy is judged. Importing this does not start JAX."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 PUBLISHED_DISTANCES = (0.05, 0.10)
 PUBLISHED_DEGREES = (15, 20)  # That go with those, where the gripper's turn counts.
 Z_95 = 1.96
-UNRECORDED = dict.fromkeys(["stopped_1cm", "false_arrivals", "stopped_2cm"])
+UNRECORDED: dict[str, Any] = dict.fromkeys(["stopped_1cm", "false_arrivals", "stopped_2cm"])
 
 
 def miss(distances: np.ndarray, degrees: np.ndarray) -> np.ndarray:

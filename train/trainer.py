@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -31,6 +31,7 @@ KEPT_BYTES, WORKING_BYTES = 1500, 100
 LEARNER_BYTES = 30 * 10**6
 UNDRAWN_PIXELS = 100  # A step with no frame takes as much working space as so many.
 
+AnyWorld = TypeVar("AnyWorld", bound=World)
 Figures = dict[str, Scalar]
 
 
@@ -73,7 +74,7 @@ class Recipe(struct.PyTreeNode):
     def working_bytes(self) -> int:
         return self.a2c.batch * self.pixels * WORKING_BYTES
 
-    def applied_to(self, world: World) -> World:
+    def applied_to(self, world: AnyWorld) -> AnyWorld:
         task, studio = world.task.replace(settings=self.task), world.studio
         return world.replace(task=task, studio=studio.replace(ranges=self.ranges))
 

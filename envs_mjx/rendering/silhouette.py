@@ -42,10 +42,10 @@ class Silhouette(struct.PyTreeNode):
         return jnp.min(miss, 0)
 
     def distances(
-        self, corner: Array, shape: tuple[int, int], nearer_than: Array | None = None
+        self, corner: Array, shape: tuple[int, ...], nearer_than: Array | None = None
     ) -> Plane:
         """For a window of this height and width, whose first pixel is at `corner` (x, y)."""
-        rows, columns = (np.arange(0, side + GRID_STEP, GRID_STEP, np.float32) for side in shape)
+        rows, columns = (np.arange(0, side + GRID_STEP, GRID_STEP, dtype="f4") for side in shape)
         x, y = (grid.ravel() for grid in np.meshgrid(columns, rows))
         coarse = self.distance(x + corner[0], y + corner[1], nearer_than)
         down, across = (

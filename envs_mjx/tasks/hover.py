@@ -91,7 +91,8 @@ def start_poses(mjcf: str) -> np.ndarray:
     solver, random = Solver(mjcf), np.random.default_rng(0)
     side = np.radians(solver.model.numeric("camera_side_degrees").data[0])
     poses: list[np.ndarray] = []
-    for far in random.uniform(*solver.model.jnt_range.T, (20 * START_POSES, len(solver.home))):
+    low, high = solver.model.jnt_range.T
+    for far in random.uniform(low, high, (20 * START_POSES, len(low))):
         joints = solver.home + random.uniform() ** 0.4 * (far - solver.home)
         if not solver.touches(joints):
             x, y, z = solver.data.site("tool").xpos

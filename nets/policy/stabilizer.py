@@ -5,6 +5,7 @@ thousand points with detail are compared.
 """
 
 from functools import partial
+from typing import Any
 
 import cv2
 import jax
@@ -39,7 +40,7 @@ def _generators() -> np.ndarray:
 
 
 GENERATORS = _generators()
-STIFFNESS = (RESIDUAL / np.float32([TURN] * 3 + [BEND] * 5)) ** 2
+STIFFNESS = (RESIDUAL / np.array([TURN] * 3 + [BEND] * 5, np.float32)) ** 2
 
 
 class Level(struct.PyTreeNode):
@@ -55,13 +56,6 @@ class Level(struct.PyTreeNode):
     axes: Float[Array, "points 2"]  # How much of each point's slope is across, and how much down.
     inverse: Float[Array, "8 8"]  # Of the normal equations, were every point an inlier.
     pool: int = struct.field(pytree_node=False)
-
-    def detail_of(self, grey: Array) -> Array:
-        rows, columns, pool = self.down.shape[1], self.across.shape[1], self.pool
-        strips = grey[: rows * pool, : columns * pool].reshape(rows, pool, columns * pool)
-        small = jnp.mean(jnp.mean(strips, 1).reshape(rows, columns, pool), 2)
-        fine, coarse = (self.down[n] @ jnp.log(small + DARK) @ self.across[n] for n in (0, 1))
-        return jnp.tanh((fine - coarse) / STRONG)
 
     def improve(self, detail: Array, free: Array, fit: Fit, _: None) -> tuple[Fit, Array]:
         """One step of Gauss-Newton. Also gives the match before it."""
@@ -95,8 +89,8 @@ class Stabilizer(struct.PyTreeNode):
         step = max(SEARCH_STEP / first.intrinsics[0, 0], most * np.sqrt(np.pi / MOST_TURNS))
         angles = step * np.arange(-(most // step), most // step + 1)
         axes = np.array([(x, y, 0) for x in angles for y in angles if np.hypot(x, y) <= most])
-        turns = np.float32([cv2.Rodrigues(axis)[0] for axis in axes])
-        x, y, z = np.moveaxis(first.intrinsics @ turns @ first.points[:, ::SEARCH_STRIDE], 1, 0)
+        turns = np.array([cv2.Rodrigues(axis)[0] for axis in axes], np.float32)
+        x, y, z = (first.intrinsics @ turns @ first.points[:, ::SEARCH_STRIDE]).swapaxes(0, 1)
         rows, columns = first.down.shape[1], first.across.shape[1]
         x, y = np.round(x / z), np.round(y / z)
         inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
@@ -109,7 +103,7 @@ class Stabilizer(struct.PyTreeNode):
 
         `free` is 0 at those of each level's points which the arm covers.
         """
-        details = [level.detail_of(grey) for level in self.levels]
+        details = [_detail(grey, level.down, level.across, level.pool) for level in self.levels]
         first = self.levels[0]
         seen = jnp.take(details[0].reshape(-1), self.lookups, 0, mode="clip")
         weights = self.inside * (first.weights * free[0])[::SEARCH_STRIDE]
@@ -153,9 +147,8 @@ def _level(
     height, width = np.array(grey.shape) // pool
     down, across = (np.stack([_blur(n, blur), _blur(n, SURROUND * blur)]) for n in (height, width))
     scale = np.array([[1, 0, (1 - pool) / 2], [0, 1, (1 - pool) / 2], [0, 0, pool]]) / pool
-    own = np.float32(scale @ intrinsics)
-    blank = Level(down, across.swapaxes(1, 2), own, *[None] * 6, pool)  # type: ignore[arg-type]
-    detail = np.asarray(_detail_of(blank, grey))
+    own = (scale @ intrinsics).astype(np.float32)
+    detail = np.asarray(_detail(grey, down, across := across.swapaxes(1, 2), pool))
     weights = cv2.resize(trust, (width, height), interpolation=cv2.INTER_AREA)
     weights = cv2.erode(weights, np.ones((3, 3)))
     weights = np.pad(weights[2:-2, 2:-2], 2)
@@ -172,7 +165,10 @@ def _level(
     slopes = flow[:, 0] * dx[y, x] + flow[:, 1] * dy[y, x]
     inverse = np.linalg.inv(slopes * weights[y, x] @ slopes.T + np.diag(STIFFNESS))
     steep = np.square([dx[y, x], dy[y, x]]).T
-    parts = {
+    parts: dict[str, Any] = {
+        "down": down,
+        "across": across,
+        "intrinsics": own,
         "axes": (steep / (steep.sum(1, keepdims=True) + 1e-12)) ** 2,
         "inverse": inverse,
         "points": points,
@@ -180,10 +176,16 @@ def _level(
         "slopes": slopes,
         "weights": weights[y, x],
     }
-    return blank.replace(**{name: part.astype(np.float32) for name, part in parts.items()})
+    return Level(**{name: part.astype(np.float32) for name, part in parts.items()}, pool=pool)
 
 
-_detail_of = jax.jit(Level.detail_of)
+@partial(jax.jit, static_argnums=3)
+def _detail(grey: Array, down: Array, across: Array, pool: int) -> Array:
+    rows, columns = down.shape[1], across.shape[1]
+    strips = grey[: rows * pool, : columns * pool].reshape(rows, pool, columns * pool)
+    small = jnp.log(jnp.mean(jnp.mean(strips, 1).reshape(rows, columns, pool), 2) + DARK)
+    fine, coarse = (down[n] @ small @ across[n] for n in (0, 1))
+    return jnp.tanh((fine - coarse) / STRONG)
 
 
 def _blur(size: int, deviation: float) -> np.ndarray:

@@ -86,7 +86,9 @@ def update(track: Track, found: Sightings, hidden: Flag) -> tuple[Track, Flag]:
 def arrival(track: Track, distance: Scalar, tilt: Scalar) -> tuple[Track, Flag]:
     """Given how far the tool is from the goal over the track, and how far from pointing down."""
     left = distance + TILT_LENGTH * tilt
-    gains = (distance > CLOSE) | (left < PROGRESS * track.nearest - LEAST_GAIN) | (track.sightings <= 1)
+    gains = (
+        (distance > CLOSE) | (left < PROGRESS * track.nearest - LEAST_GAIN) | (track.sightings <= 1)
+    )
     idle = jnp.where(gains, 0.0, track.idle + 1)
     sure = (track.sightings >= FEWEST_SIGHTINGS) & (track.misses < 1)
     sure = sure & (track.error < LARGEST_ERROR)

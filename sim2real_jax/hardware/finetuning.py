@@ -26,7 +26,7 @@ from sim2real_jax.run_folder import RunFolder
 from sim2real_jax.settings import Settings
 from sim2real_jax.settings_checks import check_group
 from sim2real_jax.settings_json import first_difference, from_json
-from train.scores import Evaluation
+from train.scores import UNRECORDED, Evaluation
 from train.settings import FewShotSettings
 
 STILL_PHOTOS = 48
@@ -102,7 +102,7 @@ def finetune(
                 pass
     names = [each.name for each in fields(Evaluation)]
     first, best = (
-        Evaluation(*(progress.evaluations[n].get(name) for name in names))
+        Evaluation(*((UNRECORDED | progress.evaluations[n])[name] for name in names))
         for n in (0, progress.best)
     )
     report_finetuning(run, settings, best, progress.evaluations)

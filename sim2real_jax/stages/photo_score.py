@@ -69,7 +69,9 @@ def ensure_photo_score(run: RunFolder, capture: Capture, settings: Settings) -> 
 def _score(policy: Policy, held_out: Capture, settings: Settings) -> tuple[PhotoScore, np.ndarray]:
     model, camera, random = ArmModel(policy.info.mjcf), policy.info.camera, np.random.default_rng(0)
     named = [each for each in settings.randomization.target_colours if each.lower() != UNIFORM]
-    colours, errors, pictures, false = list(map(rgb, named or ANY_COLOUR)), [], [], 0
+    colours, false = list(map(rgb, named or ANY_COLOUR)), 0
+    errors: list[float] = []
+    pictures: list[np.ndarray] = []
     spots = Workspace.of(model.mujoco).spots
     spots = spots[in_view(camera, spots, whole_frame=True)]
     sizes = np.clip([0.75, 1.25], *settings.randomization.target_scale) * policy.info.target_size

@@ -82,7 +82,7 @@ def tracking_world(
         Ranges.of(settings.randomization),
         generator,
         coarse=coarse,
-        coarse_empty=_resampled(empty, lens, small),
+        coarse_empty=_resampled(empty, lens, small),  # type: ignore[arg-type]
         photographed=cell is not None,
     )
     stabilizer = Stabilizer.of(empty, lens.matrix, still * near)
@@ -104,7 +104,7 @@ def new_trainer(
     rows = capture.split(settings.seed, settings.sicgan.held_out_share)[1][:PHOTOS]
     model, camera = ArmModel(run.mjcf), world.studio.scene.camera
     posed = [(*model.capsules(joints), model.tool(joints)) for joints in capture.joints[rows]]
-    ends, radii, tools = jax.tree.map(lambda *each: np.float32(each), *posed)
+    ends, radii, tools = jax.tree.map(lambda *each: np.array(each, np.float32), *posed)
     images = world.view.cut(capture.photos((camera.width, camera.height), rows))
     photos = Backgrounds(images, Capsules(ends[:, :, 0], ends[:, :, 1], radii), tools)  # type: ignore[arg-type]
     return TrackingTrainer(world, recipes, mesh, photos)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from envs_mjx.arrays import Channels, Flag, Plane, Vector, length, stored
+from envs_mjx.camera import UP
 from envs_mjx.rendering.silhouette import Silhouette
 from envs_mjx.workspace import Workspace
 from nets.policy.perception import ARM_EDGE, CELL, DARK, RIM, Located, Patches, Perception, unmixed
@@ -74,7 +75,7 @@ def _evened(image: Channels, empty: Channels, arm: Plane) -> Channels:
     """At the empty cell's exposure and white balance."""
     sparse = np.s_[..., ::CELL, ::CELL]
     change = jnp.log((image[sparse] + DARK) / (empty[sparse] + DARK))
-    usual, weights = 0.0, jnp.where(arm[sparse] > 0.02, 1.0, 1e-3)
+    usual, weights = jnp.zeros(()), jnp.where(arm[sparse] > 0.02, 1.0, 1e-3)
     for scale in (1.0, 0.15, 0.08):  # Objects and shadows count for less each time.
         apart = jnp.mean(jnp.abs(change - usual), 0) / scale
         trust = weights / (1 + jnp.square(apart * apart))
@@ -96,7 +97,7 @@ def _peaks(logits: Float[Array, "rows columns"], apart: float) -> Float[Array, "
 def _in_metres(view: View, area: Workspace, located: Located) -> Sightings:
     camera = view.camera
     foot = camera.at_height(located.foot, jnp.zeros(()))
-    rise = camera.project(foot + np.float32([0, 0, 0.03])) - located.foot
+    rise = camera.project(foot + 0.03 * UP) - located.foot
     height = 0.03 * jnp.sum((located.centre - located.foot) * rise, -1) / jnp.sum(rise * rise, -1)
     centre = jnp.concatenate([foot[:, :2], jnp.clip(height, 0.005, 0.1)[:, None]], -1)
     # Seen at a slant, a pixel is longer on the table than it is wide.

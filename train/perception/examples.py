@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, UInt8
 
 from envs_mjx.arm import Capsules
 from envs_mjx.arrays import Channels, Colour, Plane, Scalar, Vector, choose, length, stored
+from envs_mjx.camera import UP
 from envs_mjx.collision import Box
 from envs_mjx.dice import Dice
 from envs_mjx.props import LARGE, Prop, draw_shape, first_over
@@ -53,7 +54,7 @@ def draw_example(
     view: View,
     scene: Scene,
     ranges: Ranges,
-    size: Scalar,
+    size: float,
     sources: Backgrounds,
     source: Array,
     key: Array,
@@ -106,7 +107,7 @@ def _spot(
     under_tool = jnp.clip(under_tool, low, high)
     spots = spots.at[0].set(jnp.where(dice.shares() < 0.3, under_tool, spots[0]))
     points = jnp.pad(spots, ((0, 0), (0, 1)))
-    pixels = view.camera.project(points + np.float32([0, 0, 0.03]))
+    pixels = view.camera.project(points + 0.03 * UP)
     radii = length(spots)
     usable = (radii > area.inner_radius - SLACK) & (radii < area.outer_radius + SLACK)
     usable &= jnp.all((pixels > view.patch / 3) & (pixels < view.size - view.patch / 3), -1)
@@ -116,7 +117,7 @@ def _spot(
     return points[jnp.argmax(usable * (1 + seeks_change * change))]
 
 
-def _target_box(ranges: Ranges, size: Scalar, spot: Vector, dice: Dice) -> tuple[Box, Array]:
+def _target_box(ranges: Ranges, size: float, spot: Vector, dice: Dice) -> tuple[Box, Array]:
     """Also gives its shape."""
     limits = ranges.limits
     width = dice.between(limits.target_scale)
@@ -146,7 +147,7 @@ def _target_colour(ranges: Ranges, table: Colour, dice: Dice) -> Colour:
     return jnp.where(named < 0, any_colour, tinted * (1 + limits.target_light * dice.signed()))
 
 
-def _other(ranges: Ranges, size: Scalar, target: Prop, dice: Dice, *, beside: bool) -> Prop:
+def _other(ranges: Ranges, size: float, target: Prop, dice: Dice, *, beside: bool) -> Prop:
     """A large object, or a small one: beside the target, or of a colour that was not named."""
     options = dice.shares(TRIES, 3) ** 1.5
     apart = length(_tint(options)[:, None] - _tint(ranges.target.colours)).min(1)
@@ -166,9 +167,7 @@ def _other(ranges: Ranges, size: Scalar, target: Prop, dice: Dice, *, beside: bo
     if beside:  # One of another colour may lie on the target, or be carried past it.
         above = target.box.centre.at[2].add(target.box.half_size[2] + half[2])
         held = small & unlike & (dice.shares() < 0.3)
-        centre = jnp.where(
-            held, above + size * dice.signed(3) * np.float32([0.6, 0.6, 0.1]), centre
-        )
+        centre = jnp.where(held, above + size * dice.signed(3) * jnp.array([0.6, 0.6, 0.1]), centre)
     chance = SECOND if beside else jnp.where(unlike, 0.55, 0.25)
     shown = dice.shares() < chance * jnp.minimum(2 * ranges.limits.distractors, 1)
     box = Box(centre, half, jnp.pi * dice.shares())

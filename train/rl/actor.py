@@ -78,9 +78,13 @@ class TrackingActor(struct.PyTreeNode):
         to_rays = jnp.array([[1 / fx, 0, -cx / fx], [0, 1 / fy, -cy / fy], [0, 0, 1]])
         to_frame = jnp.array([[fx, 0, cx + left], [0, fy, cy + top], [0, 0, 1]])
         mapping = to_frame @ homography @ to_rays
-        x, y = (np.arange(size, dtype=np.float32) for size in (camera.width, camera.height))
+        columns, rows = (
+            np.arange(size, dtype=np.float32) for size in (camera.width, camera.height)
+        )
         pixels = (
-            mapping[:, :1, None] * x + mapping[:, 1:2, None] * y[:, None] + mapping[:, 2:, None]
+            mapping[:, :1, None] * columns
+            + mapping[:, 1:2, None] * rows[:, None]
+            + mapping[:, 2:, None]
         )
         image, inside = bilinear(levels, pixels.reshape(3, -1))
         shape = camera.height, camera.width

@@ -99,7 +99,7 @@ def rollout(
 
     spent = runner.states.steps >= task.settings.horizon
     now, steps = jax.lax.scan(step, choose(spent, fresh, (runner.states, runner.tracks)), noise)
-    return Runner(*now, jax.random.key_data(keys[0])), steps, inputs(*now)
+    return Runner(now[0], now[1], jax.random.key_data(keys[0])), steps, inputs(*now)
 
 
 def _no_tracks(count: int) -> Track:

@@ -61,7 +61,8 @@ class TrackingTrainer(Trainer):
             if evaluated:
                 blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.agent)
                 programs(self._world, TrackingActor.of(blank, self._world))
-        return Training(*self._begin(world, recipe, numbers), None)
+        learner, runner = self._begin(world, recipe, numbers)
+        return Training(learner, runner, None)
 
     def step(self, training: Training, done: int | np.ndarray) -> tuple[Training, Figures]:
         world, recipe = self._given
