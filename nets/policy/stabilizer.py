@@ -136,8 +136,10 @@ def _matches(first: Array, second: Array, weights: Array, axes: Array) -> Array:
 
     It is for each axis apart, since a horizon matches however far along it the view has slid.
     """
-    sizes = (weights * (first * first + second * second + FAINT**2)) @ axes
-    return 1 - ((weights * jnp.square(first - second)) @ axes + 1e-6) / (sizes + 1e-6)
+    # No point counts for more than its own detail, or one new object's edges would outweigh all.
+    weights = weights * (jnp.abs(first) + FAINT)
+    apart = jnp.square(first - second) / (first * first + second * second + FAINT**2)
+    return 1 - ((weights * apart) @ axes) / (weights @ axes + 1e-6)
 
 
 def _level(

@@ -85,7 +85,7 @@ def _score(policy: Policy, held_out: Capture, settings: Settings) -> tuple[Photo
             how = {"spot": spot, "side": side, "colour": colour, "yaw": random.uniform(0, np.pi)}
             frame = paint_cube(photo, joints, camera=camera, model=model, **how)  # type: ignore[arg-type]
             target = policy.act(frame, policy.blank_memory, joints).target
-            errors.append(np.inf if target is None else np.linalg.norm(target[:2] - spot))
+            errors.append(np.inf if target is None else float(np.linalg.norm(target[:2] - spot)))
         if len(pictures) < SHOWN:
             pictures.append(_marked(frame, view, target))
     found = 1000 * np.array([error for error in errors if error < FOUND])

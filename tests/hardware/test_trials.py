@@ -15,6 +15,9 @@ class Changed(s2r.Camera):
     def __init__(self, cell, change):
         self.cell, self.change = cell, change
 
+    def open(self, size):
+        self.cell.open(size)
+
     def read(self):
         return self.change(self.cell.read())
 

@@ -13,13 +13,13 @@ from nets.policy.perception import ARM_EDGE, CELL, DARK, RIM, Located, Patches, 
 from nets.policy.tracker import Sightings
 from train.perception.view import SLACK, View
 
-PROPOSALS = 3  # Besides the tracked place. A large object can take up one or two.
+PROPOSALS = 6  # Besides the tracked place. A large object can take up several.
 NOTHING = -100.0
 LEAST_ERROR = 0.001  # Metres.
 HIDING = 0.02  # Metres from a target's centre at which the arm covers much of it.
 ON_ARM, FINGERS_BEHIND = 0.008, 0.08
-# The last look is from four places a pixel apart, whose errors partly cancel.
-SHIFTS = np.array([[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5], [0.5, 0.5]], np.float32)
+# The last look is from two places a pixel apart, whose errors partly cancel.
+SHIFTS = np.array([[-0.5, -0.5], [0.5, 0.5]], np.float32)
 
 
 def detect(
