@@ -30,14 +30,26 @@ def test_a_policy_file_alone_scores_as_its_run_did(demo, tmp_path, capsys):
     assert cv2.imread(str(tmp_path / "maps" / "workspace.png")).std() > 10
 
 
-def test_the_default_policy_takes_any_colour_and_waits_high_with_no_target(demo, tmp_path, capsys):
-    groups = ["--groups", "cell", "target-colour", "--episodes", "8", "--out", str(tmp_path)]
+def bench_rows(demo, episodes, out, capsys):
+    groups = ["--groups", "cell", "target-colour", "--episodes", str(episodes), "--out", str(out)]
     run_command(["evaluate", str(demo.policy.parent), "--bench", *groups])
     assert "knocked camera" in capsys.readouterr().out
-    table = read_table(tmp_path / "bench.csv", ["name"])
-    rows = {row.text("name"): row.number for row in table}
-    for name in ("red", "blue", "light green", "knocked camera", "a third dimmer", "distractors"):
+    return {row.text("name"): row.number for row in read_table(out / "bench.csv", ["name"])}
+
+
+def test_the_default_policy_takes_any_colour_and_never_arrives_falsely(demo, tmp_path, capsys):
+    rows = bench_rows(demo, 8, tmp_path, capsys)
+    for name in ("red", "blue", "light green", "knocked camera", "a third dimmer"):
         assert rows[name]("stopped_1cm") >= 0.8, name
+    assert all(row("false_arrivals") == 0 for row in rows.values())
+    assert rows["no target"]("said_arrived") == 0 and rows["no target"]("largest_descent_cm") < 2
+
+
+@pytest.mark.slow
+def test_the_camera_only_policy_takes_any_colour_and_waits_high(camera_only_demo, tmp_path, capsys):
+    rows = bench_rows(camera_only_demo, 40, tmp_path, capsys)
+    for name in ("red", "blue", "light green", "knocked camera", "a third dimmer", "distractors"):
+        assert rows[name]("stopped_10cm") >= 0.8, name
     assert rows["no target"]("said_arrived") == 0 and rows["no target"]("largest_descent_cm") < 2
 
 

@@ -10,6 +10,7 @@ import sim2real_jax as s2r
 from deploy.episode_log import read_log
 
 AS_RELEASED = {"steps": 1280, "sicgan.updates": 200, "evaluation_episodes": 40}
+AS_RELEASED |= {"target_size": 0.04, "target_colour": "#b87333", "target_shapes": "cylinder"}
 
 
 @pytest.fixture

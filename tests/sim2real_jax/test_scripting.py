@@ -43,6 +43,7 @@ def test_the_pure_functions_time_out_restart_and_agree_with_mujoco():
     np.testing.assert_allclose(last.task.pose.tool[0], data.site("tool").xpos, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_users_reward_and_network_train_export_and_evaluate(tmp_path_factory, tmp_path):
     cumsum, file = jnp.cumsum, tmp_path_factory.mktemp("own") / "unrewarded.toml"
     file.write_text("progress_reward = 0\nrefusal_cost = 0\n" + TINY_FILE.read_text())

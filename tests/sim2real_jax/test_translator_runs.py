@@ -56,6 +56,7 @@ def test_the_best_check_is_kept_and_each_is_reported(demo):
     assert saved >= {"curves.png", "histograms.png", "samples-0000050.png", "samples-0000250.png"}
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_weights(run, clean_capture, tmp_path, monkeypatch):
     where, add, seen = {"robot": "irb120", "out": tmp_path}, fitting.Progress.add, []
 
@@ -82,6 +83,7 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(run, clean_capture, tmp_
     assert curves[0] == curves[1]
 
 
+@pytest.mark.slow
 def test_the_distilled_generator_shows_the_policy_what_its_teacher_would(run):
     def at_home(scene):
         return draw(scene, scene.arm.home[None])[1].image
@@ -106,6 +108,7 @@ def test_a_translator_that_fails_its_checks_trains_no_policy(capture, tmp_path):
     assert not (tmp_path / "run" / "agent").exists()
 
 
+@pytest.mark.slow
 def test_translating_a_folder_there_and_back(run, capture, tmp_path):
     images = capture / "images"
     shutil.copy(images / "0000.jpg", images / "0000.JPEG")
@@ -164,7 +167,7 @@ def test_a_preset_sets_the_defaults_that_other_flags_change(monkeypatch):
     run_command([*command, "--sicgan.updates", "7", "--preset", "paper"])
     published = s2r.preset("paper")
     assert given["settings"] == replace(published, sicgan=replace(published.sicgan, updates=7))
-    with pytest.raises(SystemExit, match="Choose default, paper"):
+    with pytest.raises(SystemExit, match="Choose default, camera-only"):
         run_command([*command, "--preset", "papr"])
 
 

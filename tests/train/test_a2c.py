@@ -80,6 +80,7 @@ def test_the_policy_gradient_is_the_advantage_times_the_score_and_skips_replays(
     np.testing.assert_allclose(jax.grad(loss)(logits).ravel(), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_published_recipe_learns_the_value_of_endless_reward_despite_time_outs():
     """One reward a step at discount 0.5 is worth 2. Ending returns at each time-out gives 1.4."""
     arm, paper = load_arm(built_in_models()["irb120"]), preset("paper")

@@ -27,7 +27,8 @@ def test_episodes_end_on_arrival_and_by_the_published_rules_on_getting_close():
         joints=np.zeros((3, 5, 6)),
     )
     scores = played.scores()
-    assert astuple(scores)[:9] == pytest.approx((1 / 3, 1 / 3, 1 / 3, 0, 1 / 3, 15, 10 / 3, 10, 3))
+    assert astuple(scores)[:6] == pytest.approx((0, 1 / 3, 0, 15, 0, 1 / 3))
+    assert astuple(scores)[6:12] == pytest.approx((1 / 3, 1 / 3, 1 / 3, 10 / 3, 10, 3))
     near, far = scores.within_5cm, scores.within_10cm
     assert (near.mean_length, near.mean_return) == pytest.approx((8 / 3, 8 / 3), abs=0.01)
     assert (far.mean_length, far.mean_return) == pytest.approx((7 / 3, 70 / 3), abs=0.01)
