@@ -19,8 +19,8 @@ from nets.policy.perception import DARK
 Homography = Float[Array, "3 3"]
 Fit = tuple[Homography, Float[Array, "8"]]  # With the sum of its steps.
 
-MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 12.0, 1.5, 400  # The step is in the coarse level's pixels.
-SHIFT_COST = 0.08  # Of the match, at the largest turn. In a repeating pattern the least one wins.
+MOST_DEGREES, SEARCH_STEP, MOST_TURNS = 18.0, 1.5, 700  # The step is in the coarse level's pixels.
+SHIFT_COST = 0.1  # Of the match, at the largest turn. In a repeating pattern the least one wins.
 # For each level: about how many rows it has, its blur in its own pixels, and its points.
 LEVELS, STEPS, SEARCH_STRIDE = ((60, 1.1, 768), (120, 0.7, 2048)), 5, 2
 SURROUND = 4.0  # Times the blur: slower changes than this are light, and not detail.
@@ -28,6 +28,8 @@ STRONG = 0.06  # Detail levels off here, so that a few hard edges do not outvote
 FAINT = 0.1  # Of that level: what noise alone may give.
 OUTLIER, RESIDUAL = 0.5, 0.3
 OVERSHOOT = 1.5  # Where the detail has changed it does not pull, so whole steps fall short.
+# A bare cell in poor light matches weakly. A large turn must match better, as it may be by chance.
+LEAST_MATCH, LEAST_FAR_MATCH, SMALL_TURN, LARGE_TURN = 0.28, 0.55, 0.08, 0.12
 TURN, BEND = 0.1, 0.008  # Typical sizes of a homography's turn, and of its other five parts.
 
 
@@ -99,7 +101,7 @@ class Stabilizer(struct.PyTreeNode):
         return cls(levels, turns, lookups, np.float32(inside), costs)  # type: ignore[arg-type]
 
     def __call__(self, grey: Array, free: list[Array]) -> tuple[Homography, Array]:
-        """From the calibrated camera's rays to the frame's, and how well they then match, up to 1.
+        """From the calibrated camera's rays to the frame's, and whether the two then match.
 
         `free` is 0 at those of each level's points which the arm covers.
         """
@@ -114,7 +116,9 @@ class Stabilizer(struct.PyTreeNode):
         for level, detail, clear in zip(self.levels, details, free, strict=True):
             fit, match = jax.lax.scan(partial(level.improve, detail, clear), fit, length=STEPS)
             matches.append(match[-1])
-        return fit[0], matches[0]
+        turn = jnp.sqrt(jnp.sum(jnp.square(fit[0][:2, 2])))
+        far = jnp.clip((turn - SMALL_TURN) / (LARGE_TURN - SMALL_TURN), 0.0, 1.0)
+        return fit[0], matches[0] > LEAST_MATCH + far * (LEAST_FAR_MATCH - LEAST_MATCH)
 
 
 def bilinear(image: Array, points: Float[Array, "3 points"]) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from nets.policy.stabilizer import Stabilizer
-from train.rl.actor import LEAST_MATCH
 
 MATRIX, SIZE = np.array([[300, 0, 211.5], [0, 300, 119.5], [0, 0, 1]]), (424, 240)
 RANDOM = np.random.default_rng(0)
@@ -32,8 +31,8 @@ def test_a_turn_is_found_to_a_fraction_of_a_pixel_in_dim_light_and_noise(align, 
     homography, match = align(frame)
     rays = np.array([[-0.3, 0.3, 0], [0.2, 0.2, 0], [1, 1, 1]])
     found, true = (MATRIX @ each @ rays for each in (np.asarray(homography), turn))
-    assert match > LEAST_MATCH and np.abs(found / found[2] - true / true[2]).max() < 0.3
+    assert match and np.abs(found / found[2] - true / true[2]).max() < 0.3
 
 
 def test_another_scene_does_not_match(align):
-    assert align(seen(np.eye(3))[::-1])[1] < LEAST_MATCH
+    assert not align(seen(np.eye(3))[::-1])[1]

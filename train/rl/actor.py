@@ -19,7 +19,6 @@ from train.perception.detection import NOTHING, detect, is_hidden
 from train.perception.view import View
 from train.rl.agent import TrackingAgent, TrackingWorld, controller_features, goal_over
 
-LEAST_MATCH = 0.5  # With the empty cell. A frame that has less is of something else.
 ARM_CLEARANCE = 0.03  # Metres around the arm in which the frame is not compared.
 
 
@@ -51,9 +50,8 @@ class TrackingActor(struct.PyTreeNode):
         arm, view, track = self.task.arm, self.view, Track.of(memory)
         pose = chain_pose(arm, seen.joints)
         outline = Silhouette.of(view.camera, pose.shapes)
-        image, in_frame, match = self._stabilized(seen.image, outline)
+        image, in_frame, usable = self._stabilized(seen.image, outline)
         view = view.replace(in_frame=in_frame * view.in_frame)
-        usable = match > LEAST_MATCH
         found = detect(self.agent.perception, view, arm.workspace, image, outline, track.centre)
         found = found.replace(logit=jnp.where(usable, found.logit, NOTHING))
         hidden = usable & is_hidden(view, outline, track.centre)
@@ -66,14 +64,16 @@ class TrackingActor(struct.PyTreeNode):
         ), track.memory
 
     def _stabilized(self, frame: Array, outline: Silhouette) -> tuple[Array, ...]:
-        """The view as the calibrated camera had it, where it is in frame, and its match."""
+        """The view as the calibrated camera had it, where it is in frame, and if it matches."""
         camera = self.view.camera
         levels = frame.astype(jnp.float32)
         free = []
         for level in self.stabilizer.levels:
             x, y = (level.points[n] * camera.focal[n] + camera.centre[n] for n in (0, 1))
             free.append(jnp.where(outline.distance(x, y) > ARM_CLEARANCE, 1.0, 0.0))
-        homography, match = self.stabilizer(stored(levels @ np.full(3, 1 / 765, np.float32)), free)
+        homography, matches = self.stabilizer(
+            stored(levels @ np.full(3, 1 / 765, np.float32)), free
+        )
         (fx, fy), (cx, cy), (left, top) = camera.focal, camera.centre, self.view.corner
         to_rays = jnp.array([[1 / fx, 0, -cx / fx], [0, 1 / fy, -cy / fy], [0, 0, 1]])
         to_frame = jnp.array([[fx, 0, cx + left], [0, fy, cy + top], [0, 0, 1]])
@@ -88,4 +88,4 @@ class TrackingActor(struct.PyTreeNode):
         )
         image, inside = bilinear(levels, pixels.reshape(3, -1))
         shape = camera.height, camera.width
-        return stored(stored(image / 255).T.reshape(3, *shape)), inside.reshape(shape), match
+        return stored(stored(image / 255).T.reshape(3, *shape)), inside.reshape(shape), matches
