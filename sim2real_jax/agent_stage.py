@@ -47,6 +47,7 @@ def train_agent(run: RunFolder, settings: Settings, capture: Capture | None) -> 
     with stage("Training the policy", recipe.rollouts) as advance:
         training = trainer.start(inheritance(run, world, settings), evaluated=hosts.leads())
         first = trainee.done
+        hosts.meet()  # The leader has compiled more.
         if first:
             say(f"Resuming after {trainee.steps:,} steps.")
             training = trainer.placed(trainee.resumed(training))

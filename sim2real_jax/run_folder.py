@@ -48,7 +48,7 @@ class RunFolder:
             return refuse_if_used(self.path)
         found = RunFolder.open(self.path)
         free = any_workspace or not (self.has("plan") or self.has("agent"))
-        if free and _less_workspace(found.mjcf) == _less_workspace(self.mjcf):
+        if free and found != self and _less_workspace(found.mjcf) == _less_workspace(self.mjcf):
             found = replace(found, mjcf=self.mjcf)
         if found != self:
             other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"

@@ -58,7 +58,7 @@ class Trainee:
     @property
     def remark(self) -> str:
         rows = self._tally.rows[-10:]
-        if self.settings.tracks:  # It explores too widely to stay within a centimetre.
+        if self.settings.tracks and rows:  # It explores too widely to stay within a centimetre.
             return f"reward {rows[-1]['reward']:.2f}, perception {rows[-1]['foot_error_px']:.2f} px"
         won, lost = (sum(row[name] for row in rows) for name in ("terminated", "truncated"))
         return f"{won / max(won + lost, 1e-9):.0%} of episodes succeed while exploring"

@@ -8,10 +8,9 @@ from jaxtyping import Array
 
 from envs_mjx.arrays import frame_by_frame, length, stored
 from envs_mjx.chain import chain_pose
-from envs_mjx.reach import Reach
 from envs_mjx.rendering.silhouette import Silhouette
 from envs_mjx.tasks.hover import tilt
-from envs_mjx.tasks.types import Action, Observation
+from envs_mjx.tasks.types import Action, Observation, Task
 from nets.policy import tracker
 from nets.policy.stabilizer import Stabilizer, bilinear
 from nets.policy.tracker import Track
@@ -24,7 +23,7 @@ ARM_CLEARANCE = 0.03  # Metres around the arm in which the frame is not compared
 
 class TrackingActor(struct.PyTreeNode):
     agent: TrackingAgent
-    task: Reach
+    task: Task
     view: View
     stabilizer: Stabilizer
 

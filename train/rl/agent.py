@@ -8,7 +8,8 @@ from jaxtyping import Array
 from envs_mjx.arm import Arm, Pose
 from envs_mjx.arrays import Vector, choose, dot, length
 from envs_mjx.camera import UP, map_pixels
-from envs_mjx.reach import TYPICAL_LENGTH, Reach, State
+from envs_mjx.reach import TYPICAL_LENGTH, State
+from envs_mjx.tasks.types import Task
 from envs_mjx.world import World, WorldState
 from nets.policy.controller import Controller
 from nets.policy.perception import Perception
@@ -48,7 +49,7 @@ class TrackingAgent(nnx.Module):
         self.perception = Perception(world.view.patch, settings.perception_width, rngs=rngs)
 
 
-def goal_over(task: Reach, track: Track) -> Vector:
+def goal_over(task: Task, track: Track) -> Vector:
     """With nothing tracked the arm leans back, out of the camera's way."""
     hover = jnp.concatenate([track.centre[:2], jnp.full(1, task.settings.goal_height)])
     return jnp.where(track.exists, hover, task.arm.lookout[1])
@@ -89,7 +90,7 @@ def controller_features(arm: Arm, pose: Pose, goal: Vector, tracking: Array) -> 
     )
 
 
-def privileged(task: Reach, state: State) -> Array:
+def privileged(task: Task, state: State) -> Array:
     """What the critic knows besides."""
     held, gap = state.held / task.settings.hold_steps, jnp.minimum(state.gap, 0.1) / 0.05
     return jnp.stack([held, gap, state.present])
