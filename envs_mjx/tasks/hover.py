@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array
 
 from deploy.kinematics import Kinematics
-from envs_mjx.arrays import Flag, Joints, Scalar, Vector, length
+from deploy.safety.jaws import finger_sides
+from envs_mjx.arrays import Flag, Joints, Scalar, Vector, dot, length
 from envs_mjx.randomization.props import Prop
 from envs_mjx.randomization.ranges import SHAPES
 from envs_mjx.rendering.camera import UP
@@ -24,12 +25,20 @@ FREE_TRAVEL = 0.3  # The fraction of half its range that a joint may be from hom
 REFUSAL_FACTOR = 3.3  # The rewards here are about this many times larger than those of `Reach`.
 MAX_TARGET_SCALE = 1.5  # Of the usual target's size. The controller is not told the size.
 TOP_SHADE = 0.9
+TABLE_SLACK = 0.002  # Metres over the margin, for the curve of a move.
 START_POSES, MAX_BEHIND_BASE = 2048, 0.1
 
 
 def tilt(pose: Pose) -> Scalar:
     """Return the tool's tilt from straight down, as a chord: for small angles, that is radians."""
     return length(pose.pointing + UP)
+
+
+def limited_descent(move: Joints, rises: Joints, room: Scalar) -> Joints:
+    """Return the nearest move that lowers a point by at most `room`, given each joint's effect."""
+    excess = jnp.maximum(-dot(rises, move) - room, 0.0)
+    move += rises * excess / (dot(rises, rises) + 1e-9)
+    return move / jnp.maximum(jnp.max(jnp.abs(move)), 1.0)
 
 
 class Hover(Reach):
@@ -53,7 +62,7 @@ class Hover(Reach):
 
     def guarded(self, pose: Pose, belief: Belief, grip: Grip | None, action: Array) -> Array:
         """Return the action that is carried out for the controller's."""
-        return action
+        return self._over_table(pose, jnp.clip(action, -1.0, 1.0))
 
     def shown(self, pose: Pose, grip: Grip | None) -> Pose:
         """Return the pose with the fingers at their opening."""
@@ -97,6 +106,25 @@ class Hover(Reach):
         poses = jnp.asarray(start_poses(self.arm.mjcf))
         far = poses[(place * len(poses)).astype(jnp.int32)]
         return jnp.where(chance < self.anywhere, far, near_home)
+
+    def _over_table(self, pose: Pose, move: Joints) -> Joints:
+        """Return the nearest move that lowers no link into the table's margin, to first order.
+
+        A controller that is only ever refused there learns to try such moves, and stalls.
+        """
+        arm, kept = self.arm, self.arm.lowerable
+        kept = kept[finger_sides(arm.model)[kept] == 0]  # A pick's fingers may go lower.
+        shapes = (pose.shapes.start, pose.shapes.end)
+        ends = jnp.concatenate([jnp.take(each, kept, 0) for each in shapes])
+        clearance = np.tile((arm.model.geom_size[:, 0] + arm.padding)[kept], 2).astype(np.float32)
+        room = jnp.maximum(ends[:, 2] - clearance - self._margin - TABLE_SLACK, 0.0)
+        carries = arm.model.jnt_bodyid <= np.tile(arm.model.geom_bodyid[kept], 2)[:, None]
+        axes, levers = pose.joint_axes, ends[:, None] - pose.joint_anchors
+        rises = axes[:, 0] * levers[..., 1] - axes[:, 1] * levers[..., 0]
+        rises *= carries * arm.largest_step
+        worst = jnp.argmax(-dot(rises, move) - room)
+        move = limited_descent(move, jnp.take(rises, worst, 0), jnp.take(room, worst, 0))
+        return move / jnp.maximum(jnp.max(-dot(rises, move) / (room + TABLE_SLACK / 4)), 1.0)
 
     def _tilt_cost(self, pose: Pose) -> Scalar:
         return self.settings.tilt_reward * (jnp.log(tilt(pose) + FINEST_TILT) + 2 * tilt(pose))

@@ -5,11 +5,11 @@ import numpy as np
 from jaxtyping import Array
 
 from deploy.safety.jaws import FINGER_MARGIN, MOST_FINGER_TILT, Jaws, finger_sides
-from envs_mjx.arrays import Flag, Joints, Scalar, Vector, dot, length
+from envs_mjx.arrays import Flag, Joints, Scalar, Vector, length
 from envs_mjx.robots.arm import Pose
 from envs_mjx.robots.collision import Box
 from envs_mjx.tasks.grasp_rule import grasp_holds
-from envs_mjx.tasks.hover import FINEST_DISTANCE, FINEST_TILT, Hover, tilt
+from envs_mjx.tasks.hover import FINEST_DISTANCE, FINEST_TILT, Hover, limited_descent, tilt
 from envs_mjx.tasks.part import Part
 from envs_mjx.tasks.reach import TYPICAL_LENGTH, Outcome, State
 from envs_mjx.tasks.types import Belief, Grip
@@ -139,9 +139,7 @@ class Pick(Hover):
         ready = aligned & (height < (self.grasp_height + top) / 2)
         close = self.is_holding(grip) | (~grip.closed & ready & (action[-1] > 0))
         room = jnp.where(close, 0.0, jnp.maximum(height - floor, 0.0))
-        excess = jnp.maximum(-dot(rises, move) - room, 0.0)
-        move += rises * excess / (dot(rises, rises) + 1e-9)
-        move /= jnp.maximum(jnp.max(jnp.abs(move)), 1.0)
+        move = self._over_table(pose, limited_descent(move, rises, room))
         return jnp.concatenate([move, jnp.where(close, 1.0, -1.0)[None]])
 
     def reward(

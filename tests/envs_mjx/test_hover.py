@@ -51,3 +51,25 @@ def test_the_last_millimetres_earn_more_than_the_first(arm):
 
     assert gain((0.005, 0.001)) == pytest.approx(0.7 * np.log(9 / 5), rel=1e-3)
     assert gain((0.305, 0.301)) == pytest.approx(0.7 * np.log(309 / 305), rel=1e-2)
+
+
+def test_no_guarded_move_takes_a_link_to_the_table(arm):
+    task, random, data = Hover(arm), np.random.default_rng(0), mujoco.MjData(arm.model)
+
+    def height(joints):
+        data.qpos = joints
+        mujoco.mj_kinematics(arm.model, data)
+        radius, half_length = arm.model.geom_size[:, :2].T
+        lowest = data.geom_xpos[:, 2] - np.abs(data.geom_xmat[:, 8]) * half_length - radius
+        return lowest[arm.lowerable].min()
+
+    poses = random.uniform(arm.low, arm.high, (20_000, 6))
+    low = np.float32([joints for joints in poses if 0.017 < height(joints) < 0.03])
+    moves = np.float32(random.choice([-1, 1], low.shape))
+    guard = jax.vmap(lambda joints, move: task.guarded(chain_pose(arm, joints), None, None, move))
+    guarded = np.asarray(jax.jit(guard)(low, moves))
+    before, after = (
+        np.array([*map(height, low + each * arm.largest_step)]) for each in (moves, guarded)
+    )
+    assert before.min() < 0 and after.min() > 0.012
+    np.testing.assert_allclose(guarded[before > 0.025], moves[before > 0.025], atol=1e-6)
