@@ -52,8 +52,8 @@ class TrackingSettings:
     """Width of the layers that locate the target in a patch of the frame."""
     controller_width: Width = 64
     """Width of the two layers of the controller, and of its critic."""
-    drawn_environments: Annotated[int, Bounds(1, 4096)] = 4
-    """Environments whose frames are rendered and perceived. The default on a GPU is 256."""
+    drawn_environments: Annotated[int, Bounds(1, 16_384)] = 2
+    """Environments whose frames are rendered and perceived. The default on a GPU is 1,536."""
     patches: Annotated[int, Bounds(1, 16_384)] = 320
     """Patches of rendered frames and photos in each update of perception."""
     perception_updates: Annotated[int, Bounds(1, 100)] = 1
@@ -80,6 +80,8 @@ class ColumnSettings:
     """Filters of the keypoint head, if the teacher has one."""
     head_width: Width = 64
     """Width of the layer after the LSTM, if the teacher has one."""
+    privileged_critic: bool = True
+    """Keep a teacher's privileged critic. The published critic reads both columns instead."""
 
 
 @records_given

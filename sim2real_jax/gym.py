@@ -66,13 +66,15 @@ class ReachVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._world = place(world, self._mesh, WHOLE)
         self._shape = (num_envs, world.joint_count)
-        self._reset, self._step = _compiled(self._mesh)
+        self._step = _compiled(self._mesh)
         self._states: WorldState | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        if self._states is None:
-            self._states = self._reset(self._world, np.zeros((self.num_envs, 2), np.uint32))
+        if self._states is None:  # The first step replaces these, so only it need be compiled.
+            like = jax.eval_shape(_reset, self._world, np.zeros((self.num_envs, 2), np.uint32))
+            blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
+            self._states = place(blank, self._mesh, SPLIT)
         self._ended = np.ones(self.num_envs, bool)
         frames, *_, info = self.step(np.zeros(self._shape))
         return frames, info
@@ -130,11 +132,11 @@ def _first(batch: Any) -> Any:
 
 
 @cache
-def _compiled(mesh: Mesh) -> tuple[Any, Any]:
-    start = shard(_reset, mesh, (WHOLE, SPLIT), SPLIT, unoptimized=True)
-    return start, shard(_step, mesh, (WHOLE, *[SPLIT] * 4), SPLIT)
+def _compiled(mesh: Mesh) -> Any:
+    return shard(_step, mesh, (WHOLE, *[SPLIT] * 4), SPLIT, fast_compile=True)
 
 
+@jax.jit  # So that it is traced once.
 def _reset(world: World, keys: Array) -> WorldState:
     return jax.vmap(world.reset)(as_key(keys))
 

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from deploy.capture.folder import Capture
@@ -159,13 +160,24 @@ def transfer(
 
 
 def export(run: Path | str, *, out: Path | str | None = None, encoder: Any = None) -> Path:
-    """Write a run's policy file, to `out` or into the run. Give its `encoder`, if it had one."""
+    """Write a run's policy file, to `out` or into the run. Give its `encoder`, if it had one.
+
+    An interrupted run gives its last checkpoint, as `policy-STEPS.onnx`, and can still be resumed.
+    """
     folder = RunFolder.open(Path(run))
     settings = settings_with_encoder(folder, encoder)
     check_exportable(settings)
     file = folder.policy if out is None else Path(out)
     if file.exists():
         raise Sim2RealError(f"{file} exists. Name a new file with --out.")
+    if folder.interrupted:
+        from sim2real_jax.runs.interrupted import finished_copy
+
+        with folder.locked(), TemporaryDirectory() as scratch:
+            copy = finished_copy(folder, settings, Path(scratch))
+            steps = copy.agent.read().steps
+            say(f"{folder.path} is unfinished. Using its checkpoint after {steps:,} steps.")
+            return export(copy.path, out=out or file.with_stem(f"policy-{steps}"), encoder=encoder)
     if not folder.finetune.exists():
         _ensure_evaluation(folder, settings)
     with stage("Exporting"), exporting(folder, file, encoder):

@@ -43,13 +43,18 @@ def save_network(folder: Path, network: Any) -> None:
         checkpointer.save(folder.absolute(), arrays, force=True)
 
 
-def load_arrays(folder: Path, like: Network) -> Network:
-    """Return NumPy arrays in the structure of `like`, which may come from `jax.eval_shape`."""
+def load_arrays(folder: Path, like: Network, *, partial: bool = False) -> Network:
+    """Return NumPy arrays in the structure of `like`, which may come from `jax.eval_shape`.
+
+    If `partial`, it may have None in place of parts of what was saved.
+    """
     leaves, structure = jax.tree.flatten(like)
     names = _names(like)
     blank = {name: np.empty(x.shape, x.dtype) for name, x in zip(names, leaves, strict=True)}
     with _checkpointer() as checkpointer:
-        arrays = checkpointer.restore(folder.absolute(), blank)
+        arrays = checkpointer.restore(
+            folder.absolute(), args=ocp.args.PyTreeRestore(blank, partial_restore=partial)
+        )
     if any(np.shape(arrays[name]) != blank[name].shape for name in names):
         raise ValueError("its arrays do not have the sizes that the settings give")
     return jax.tree.unflatten(structure, [np.asarray(arrays[name]) for name in names])

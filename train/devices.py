@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -16,9 +16,11 @@ Tree = TypeVar("Tree")
 
 AXIS, TRIALS = "batch", "members"
 WHOLE, SPLIT, EACH = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec(TRIALS)
-# On a CPU the first halves compiling. The second keeps sums of three numbers out of a library.
+# For a CPU. The first two each halve compiling, and the second slows a program by a tenth at most.
+# The third keeps sums of three numbers out of a library.
 FAST_COMPILE_OPTIONS = {
     "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT",
 }
 
@@ -53,17 +55,29 @@ def shard(
     `fast_compile` is for a job of under a minute, where compiling counts as much as running.
     """
     shared = jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
-    options = dict(_fast_compile_options()) if fast_compile or unoptimized else {}
-    options |= {"xla_backend_optimization_level": 0} if unoptimized else {}
+    options = _options(unoptimized) if fast_compile or unoptimized else {}
     placed = jax.tree.map(partial(NamedSharding, mesh), outputs)
     return jax.jit(shared, out_shardings=placed, donate_argnums=donate, compiler_options=options)
+
+
+def brief_jit(function: Callable[..., Any], *, unoptimized: bool = False) -> Callable[..., Any]:
+    """Like `jax.jit`, for a program that takes longer to compile than all its calls together.
+
+    It cannot be called from inside another jitted program.
+    """
+    program = cache(lambda: jax.jit(function, compiler_options=_options(unoptimized)))
+    return wraps(function)(lambda *arguments: program()(*arguments))
+
+
+def _options(unoptimized: bool) -> dict[str, Any]:
+    return _fast_compile_options() | ({"xla_backend_optimization_level": 0} if unoptimized else {})
 
 
 @cache
 def _fast_compile_options() -> dict[str, Any]:
     """Those that this XLA has. Each release drops some."""
     known = {}
-    for name, value in FAST_COMPILE_OPTIONS.items():
+    for name, value in FAST_COMPILE_OPTIONS.items() if jax.default_backend() == "cpu" else ():
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
             known[name] = value

@@ -29,7 +29,7 @@ class A2CSettings:
     """Synchronous advantage actor-critic. The camera-only policy adds supervised losses."""
 
     environments: Annotated[int, ENVIRONMENTS] = field(default=1024, metadata=STATIC)
-    """Number of parallel environments. The default on a GPU is 4,096."""
+    """Number of parallel environments. The default on a GPU is 2,048."""
     rollout_steps: SmallCount = field(default=4, metadata=STATIC)
     """Steps of each environment in one rollout."""
     restyle: bool = field(default=True, metadata=STATIC)
@@ -85,7 +85,8 @@ class FewShotSettings:
     steps: Steps = 5000
     """Steps of the arm to learn from. Those of the evaluations come on top."""
     method: Literal["labelled", "published"] = "labelled"
-    """Also learn from every frame's measured joints, or from the reward alone."""
+    """Also learn from every frame's measured joints, or as the thesis does: from its reward alone,
+    to reach the cube's centre."""
     updates_a_step: Annotated[float, Bounds(0.01, 100)] = 0.3
     """Updates on earlier frames with new targets, for each step of the arm."""
     learning_rate: Annotated[float | None, LEARNING_RATE] = None
@@ -144,7 +145,7 @@ class SicganSettings:
     discriminator_rate: LearningRate = 5e-4
     """Peak learning rate of the discriminators."""
     cycle_weight: float = 10.0
-    """Weight of the cycle-consistency loss."""
+    """Weight of the cycle-consistency loss, on images from -1 to 1."""
     identity_weight: float = 0.1
     """Weight of the identity loss, on images that are already in the target domain."""
     paired_weight: float = 200.0

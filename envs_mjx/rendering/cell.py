@@ -83,5 +83,5 @@ class CellRenderer(Renderer):
         # With the rows first, each is one plain product.
         rows = planes.transpose(2, 0, 1, 3).reshape(-1, small.width)
         wide = (rows @ weights(0, large.width, small.width).T).reshape(small.height, -1)
-        whole = weights(1, large.height, small.height) @ wide
+        whole = materialize(weights(1, large.height, small.height) @ materialize(wide))
         return whole.reshape(large.height, *planes.shape[:2], large.width).transpose(1, 2, 0, 3)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from pkgutil import resolve_name
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -17,7 +18,7 @@ from nets.settings import GeneratorSettings
 
 Image = Float[Array, "height width 3"]
 
-CONTRAST = 2.0
+CONTRAST, RIDGE = 2.0, 0.1
 
 
 class ResidualBlock(nnx.Module):
@@ -37,6 +38,16 @@ class Backdrop(nnx.Module):
         self.target = nnx.Param(to_patches(target[None], patch))
         self.position = nnx.Param(jnp.zeros((*self.source.shape[:3], width)))
         self.recolour = nnx.Param(jnp.zeros((2, 3, 3)))
+
+    def start_opaque(self, change: np.ndarray, mask: np.ndarray, paint: np.ndarray) -> None:
+        """Fit the per-pixel maps to the arm's mask and colours, from the source's `change`.
+
+        From zeros, the arm stays see-through wherever no training photo had it.
+        """
+        inputs = CONTRAST * change.reshape(-1, 3)
+        wanted = np.stack(np.broadcast_arrays(mask[..., None], paint)).reshape(2, -1, 3)
+        maps = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(3), inputs.T @ wanted)
+        self.recolour = nnx.Param(jnp.asarray(np.float32(maps)))
 
     def compose(self, change: Maps, layer: Maps) -> Maps:
         """Fade the background and add colour. Each is a per-pixel map plus the network's output."""

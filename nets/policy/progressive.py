@@ -17,9 +17,9 @@ class Student(Agent):
 
     def __init__(self, teacher: Agent, column: ColumnSettings, *, rngs: nnx.Rngs) -> None:
         theirs = teacher.settings
-        widths = {
-            name: width * bool(getattr(theirs, name)) for name, width in asdict(column).items()
-        }
+        sizes = asdict(column)
+        sizes["critic_width"] = theirs.critic_width * sizes.pop("privileged_critic")
+        widths = {name: width * bool(getattr(theirs, name)) for name, width in sizes.items()}
         super().__init__(replace(theirs, encoder=None, **widths), teacher.sizes, rngs=rngs)
         init, encoder = initializer(theirs), teacher.encoder
 
@@ -40,6 +40,8 @@ class Student(Agent):
             self.guess = _widened(teacher.guess, self.guess, rngs)
         if isinstance(teacher.critic, nnx.Linear) and isinstance(self.critic, nnx.Linear):
             self.critic = _widened(teacher.critic, self.critic, rngs)
+        elif not self.privileged_critic:
+            self.critic = nnx.Linear(self.actor.in_features, 1, kernel_init=init, rngs=rngs)
         else:  # A privileged critic reads neither column.
             self.critic = nnx.clone(teacher.critic)
 

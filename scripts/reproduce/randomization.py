@@ -1,6 +1,6 @@
 """The published randomization experiments on the IRB120, with our learner (thesis, chapter 5).
 
-Every agent here has position control, where the high-level ones of the thesis had torque control.
+Every agent here has position control, where those of the thesis had torque control.
 The zero-shot rows of table 5.11 come from a real robot; ours are from the simulated practice cell.
 """
 
@@ -8,9 +8,9 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import tyro
 from rows import AsJson, print_rows, row
+from zero_shot import zero_shot
 
 import sim2real_jax as s2r
 
@@ -100,22 +100,6 @@ MODELS = {
     "noise-100": noisy(100, 99.8, 34.1),
     "noise-120": noisy(120, 98.9, 28.4),
 }
-
-
-def zero_shot(file: Path, task: s2r.TaskSettings, episodes: int) -> float:
-    """Return the fraction that comes within 10 cm, for a policy that never saw the cell."""
-    policy, cell, won = s2r.Policy(file), s2r.PracticeCell("irb120", task=task), 0
-    for _ in range(episodes):
-        cell.start_episode()
-        memory = policy.blank_memory
-        for _ in range(task.horizon):
-            command = policy.act(cell.read(), memory)
-            joints, memory = cell.joints() + command.joint_delta, command.memory
-            cell.move_to(np.clip(joints, policy.info.joint_low, policy.info.joint_high), 0)
-            if cell.distance(cell.joints()) <= 0.10:
-                won += 1
-                break
-    return won / episodes
 
 
 def rows_of(name: str, run: Path, steps: int, episodes: int, seed: int) -> list[dict]:

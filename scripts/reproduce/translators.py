@@ -1,120 +1,81 @@
-"""The three translators and none, and the default with each loss left out, in the practice cell.
+"""The paper's experiment (Güitta-López et al. 2025, section 5): unpaired translation, zero-shot.
 
-Every translator is shown the same number of photos, and every policy trains for the same steps.
+Each translator is fitted without pairs. The published network then learns, on its frames, to reach
+the centre of a red cube. With no translator it learns on the published ground and sky. Unlike the
+paper's, the translators are small and the network also imitates a controller that knows the state.
 
-Published, for the real IRB120 (Güitta-López et al. 2025, table 4 and section 5.3): histogram
-distances, here as the mean over the channels of the simulated frames' over the translated ones',
-and 15.8% success with no translator.
+Published, for the real IRB120: the histogram distances of table 4, here as the simulated frames'
+over the translated ones', and 15.8% within 10 cm with no translator.
 """
 
 import json
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import tyro
+from rows import AsJson, print_rows, row
+from zero_shot import zero_shot
 
 import sim2real_jax as s2r
 
-LOSSES = ("adversarial", "cycle", "identity", "paired")
-VARIANTS = (
-    "default",
-    "sicgan-small",
-    "cyclegan-small",
-    "uvcgan-small",
-    *(f"no {loss} loss" for loss in LOSSES),
-    "no translator",
-)
+ROBOT, TRANSLATORS = "irb120", ("sicgan", "cyclegan", "uvcgan", "none")
 UNTRANSLATED = np.array([0.0055, 0.0050, 0.0050])
-PUBLISHED = {
-    "sicgan-small, histogram gain": np.mean(UNTRANSLATED / [0.0002, 0.0003, 0.0002]).round(1),
-    "uvcgan-small, histogram gain": np.mean(UNTRANSLATED / [0.0003, 0.0007, 0.0009]).round(1),
-    "no translator, reached_10cm": 15.8,
+PUBLISHED_GAINS = {
+    "sicgan": round(np.mean(UNTRANSLATED / [0.0002, 0.0003, 0.0002]), 1),
+    "uvcgan": round(np.mean(UNTRANSLATED / [0.0003, 0.0007, 0.0009]), 1),
 }
+PUBLISHED_SUCCESS = {"none": 15.8}
+LEARNER = {"learning_rate": 1e-3, "reward_scale": 0.02, "value_weight": 0.05}
 
 
-def settings_for(variant: str, photos_shown: int, steps: int) -> s2r.Settings:
-    left_out = variant.split()[1] if variant.startswith("no ") else None
-    settings = s2r.preset("camera-only" if left_out or variant == "default" else variant)
-    sicgan = replace(settings.sicgan, updates=max(photos_shown // settings.sicgan.batch, 1))
-    if left_out in LOSSES:
-        sicgan = replace(sicgan, **{f"{left_out}_weight": 0.0})
+def settings_for(translator: str, steps: int, updates: int) -> s2r.Settings:
+    paper, ours = s2r.preset("paper"), s2r.preset("camera-only")
+    sicgan = ours.sicgan if translator == "none" else s2r.preset(f"{translator}-small").sicgan
     return replace(
-        settings,
-        sicgan=sicgan,
+        paper,
         steps=steps,
-        translate=left_out != "translator",
+        evaluation_interval=steps,
+        a2c=replace(ours.a2c, **LEARNER),
+        sicgan=replace(sicgan, updates=updates),
         check_translator=False,  # A failed translator's policy is a result too.
-        evaluation_episodes=40,
     )
 
 
-def image_measures(capture: Path, robot: str, run: Path, settings: s2r.Settings) -> dict:
-    undistilled = replace(settings, distil=s2r.DistillationSettings(when="never"))
-    began = time.perf_counter()
-    s2r.fit(capture, robot=robot, out=run, settings=undistilled)
-    seconds, record = time.perf_counter() - began, json.loads((run / "translator.json").read_text())
-    return {
-        "histogram gain": round(
-            record["plain_histogram_distance"] / record["histogram_distance"], 1
-        ),
-        "pair error": round(record["translated_error"], 4),
-        "arm shift px": round(record["arm_shift_px"], 2),
-        "passed checks": int(record["fault"] is None),
-        "fit seconds": round(seconds),
-    }
-
-
-def success(policy: Path, robot: str, episodes: int, logs: Path) -> dict:
-    cell, nearest, final = s2r.PracticeCell(robot, seed=803), [], []
-    safety = s2r.Safety(yes=True, allow_failed_policy=True)
-    for episode in s2r.reach_many(policy, cell, cell, episodes, safety=safety, logs=logs):
-        distances = np.linalg.norm(episode.tool - cell.goal, axis=-1)
-        nearest.append(distances.min())
-        final.append(distances[-1])
-    fractions = {
-        "reached_10cm": (nearest, 0.1),
-        "stopped_10cm": (final, 0.1),
-        "stopped_5cm": (final, 0.05),
-    }
-    return {name: round(100 * np.mean(np.less_equal(*pair)), 1) for name, pair in fractions.items()}
-
-
 def main(
-    robot: str = "irb120",
-    variants: tuple[str, ...] = VARIANTS,
-    photos_shown: int = 6400,
-    steps: int = 120_000,
+    capture: Path | None = None,
+    out: Path | None = None,
+    translators: tuple[str, ...] = TRANSLATORS,
+    steps: int = 300_000,
+    updates: int = 6400,
     episodes: int = 100,
-    as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    table = {}
-    with tempfile.TemporaryDirectory() as folder:
-        capture = s2r.PracticeCell(robot).photograph(Path(folder, "capture"))
-        for variant in variants:
-            run, settings = Path(folder, variant), settings_for(variant, photos_shown, steps)
-            metrics = image_measures(capture, robot, run, settings) if settings.translate else {}
-            policy = s2r.transfer(capture, robot=robot, out=run, settings=settings).policy
-            table[variant] = metrics | success(policy, robot, episodes, run / "episodes")
-    if as_json:
-        named = {f"{v}, {name}": value for v, row in table.items() for name, value in row.items()}
-        print(
-            json.dumps(
-                [
-                    {"name": k, "published": PUBLISHED.get(k), "measured": v}
-                    for k, v in named.items()
-                ]
-            )
-        )
-        return
-    columns = list(max(table.values(), key=len))
-    print(" " * 20 + "".join(f"{column:>16}" for column in columns))
-    for variant, row in table.items():
-        print(f"{variant:20}" + "".join(f"{row.get(column, '-'):>16}" for column in columns))
-    print("Published:", "; ".join(f"{name} {value}" for name, value in PUBLISHED.items()))
+    """Without a `capture` it uses the practice cell, and tries the policies there.
+
+    With one, give `out` too, and try each `out/NAME/policy.onnx` in that capture's cell.
+    """
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        photos = capture or s2r.PracticeCell(ROBOT).photograph(Path(scratch, "capture"))
+        for name in translators:
+            run, settings = Path(out or scratch, name), settings_for(name, steps, updates)
+            given = None if name == "none" else photos
+            result = s2r.train(robot=ROBOT, out=run, capture=given, settings=settings)
+            if given:
+                record = json.loads((run / "translator.json").read_text())
+                gain = round(record["plain_histogram_distance"] / record["histogram_distance"], 1)
+                title, published = f"{name}, histogram gain", PUBLISHED_GAINS.get(name)
+                rows.append({"name": title, "published": published, "measured": gain})
+            simulated = result.evaluation.reached_10cm
+            rows.append(row(f"{name}, on its own frames, 10 cm", None, simulated))
+            if capture is None:
+                in_cell = zero_shot(result.policy, settings.task, episodes)
+                rows.append(
+                    row(f"{name}, in the cell, 10 cm", PUBLISHED_SUCCESS.get(name), in_cell)
+                )
+    print_rows(rows, as_json)
 
 
 if __name__ == "__main__":

@@ -31,8 +31,9 @@ def sweep(
     """Train many settings and seeds in one compiled program, and rank the settings.
 
     Args:
-        vary: A setting and its values, such as a2c.learning-rate=1e-3,3e-3. With --samples it
-            may be a range, such as discount=0.8..0.99.
+        vary: A setting and its values, such as a2c.learning-rate=1e-3,3e-3 or
+            preset=sicgan-small,cyclegan-small. With --samples it may be a range, such as
+            discount=0.8..0.99.
         seeds: Number of seeds for each setting, counting up from --seed.
         samples: Number of settings to draw at random. 0 tries the whole grid.
         early_stopping: Stop a setting that is far behind the others.
@@ -54,7 +55,7 @@ def sweep(
     )
     if not hosts.leads():
         return
-    print("In simulation, % of episodes that ended within:")
+    print("In simulation, % of episodes that ended within. The interval is of the rate that ranks.")
     print(
         f"{'rank':>4}{'1 cm':>7}{'5 cm':>7}{'95% interval':>15}"
         f"{'10 cm':>7}{'error cm':>10}{'seeds':>7}"

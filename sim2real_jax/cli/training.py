@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def demo(
-    out: Out, robot: RobotName = "irb120", episodes: int = 100, settings: Settings = DEFAULTS
+    out: Out, robot: RobotName = "irb120", episodes: int = 10, settings: Settings = DEFAULTS
 ) -> None:
     """Run the whole chain in a simulated practice cell, with no hardware.
 
@@ -148,7 +148,7 @@ def _print_result(result: "Result") -> None:
 
 
 def export(run: RunPath, out: Path | None = None) -> None:
-    """Write a run's policy file.
+    """Write a run's policy file: from its last checkpoint, if the training was interrupted.
 
     Args:
         out: The file to write, if not RUN/policy.onnx.

@@ -114,7 +114,30 @@ CAMERA_ONLY = Settings(
     ),
     sicgan=SicganSettings(updates=800),
 )
-# Table 4.2 and section 4.2.1 of the thesis.
+# Table 4.2 and section 4.2.1 of the thesis: one worker, which makes an update for each episode.
+THESIS_A3C = A2CSettings(
+    environments=1,
+    rollout_steps=50,
+    restyle=False,
+    updates_a_rollout=1,
+    replay_steps=0,
+    newest_share=1.0,
+    optimizer="rmsprop",
+    learning_rate=1e-4,
+    schedule="constant",
+    discount=0.99,
+    trace_decay=1.0,
+    normalize_advantages=False,
+    sum_steps=True,
+    policy_weight=1.0,
+    value_weight=1.0,
+    entropy_weight=0.01,
+    imitation_weight=0.0,
+    geometry_weight=0.0,
+    arrival_weight=0.0,
+    landmark_weight=0.0,
+    gradient_limit=40.0,
+)
 PAPER = replace(
     CAMERA_ONLY,
     steps=70_000_000,
@@ -130,32 +153,11 @@ PAPER = replace(
         head_width=0,
         critic_width=0,
     ),
-    a2c=A2CSettings(
-        environments=8,
-        rollout_steps=50,
-        restyle=False,
-        updates_a_rollout=1,
-        replay_steps=0,
-        newest_share=1.0,
-        optimizer="rmsprop",
-        learning_rate=1e-4,
-        schedule="constant",
-        discount=0.99,
-        trace_decay=1.0,
-        normalize_advantages=False,
-        sum_steps=True,
-        policy_weight=1.0,
-        value_weight=1.0,
-        entropy_weight=0.01,
-        imitation_weight=0.0,
-        geometry_weight=0.0,
-        arrival_weight=0.0,
-        landmark_weight=0.0,
-        gradient_limit=40.0,
-    ),
+    # A batch's gradient is less noisy than one worker's, and there are fewer updates.
+    a2c=replace(THESIS_A3C, environments=32, rollout_steps=8, learning_rate=3e-4),
     sicgan=SICGAN,
 )
-# No expert is imitated, so the reward alone says what to do.
+# No expert is imitated, so the reward says what to do. The other supervised losses teach seeing.
 FROM_REWARD = replace(
     CAMERA_ONLY.a2c,
     imitation_weight=0.0,

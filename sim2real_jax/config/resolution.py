@@ -26,7 +26,7 @@ CAMERA_ONLY_SETTINGS = (
     *(f"a2c.{name}_weight" for name in ("imitation", "geometry", "arrival", "landmark")),
     *(f"randomization.{name}" for name in ("ground_", "sky_", "background_", "camera_", "delay_")),
 )
-ACCELERATOR_ENVIRONMENTS, ACCELERATOR_RENDERED = 4096, 256
+ACCELERATOR_ENVIRONMENTS, ACCELERATOR_RENDERED = 2048, 1536
 PICKING = {"horizon": 100, "steps": 2_600_000, "evaluation_interval": 2_600_000}
 UNKNOWN_TURN_DEGREES = 20.0
 GOAL_OVER_TARGET = 0.035  # Metres over the largest that randomization makes it.

@@ -81,6 +81,12 @@ class Settings:
     def translator_size(self) -> int:
         return self.sicgan.image_size or self.image_size
 
+    @property
+    def of_translator(self) -> tuple[str, ...]:
+        """The names of the settings that it depends on. A real-to-sim translator sees targets."""
+        targets = ("randomization", "task.target_size") * self.real_to_sim
+        return "seed", "image_size", "shadows", "sicgan", "real_to_sim", *targets
+
     def check(self) -> None:
         """Raise `Sim2RealError` for a value out of bounds, or for settings that conflict."""
         check_randomization(self.randomization)

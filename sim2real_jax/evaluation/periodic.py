@@ -17,6 +17,7 @@ RECHECK_EPISODES, RECHECK_SEED, CLEAR_LEAD = 200, 124, 0.02
 TITLES = {
     "reward": "Reward a step, while exploring",
     "foot_error_px": "Perception's mean error while training, in pixels",
+    "entropy": "The controller's entropy",
     "mean_return": "Mean return",
     "stopped_1cm": "Fraction that ended within 1 cm",
     "stopped_5cm": "Fraction that ended within 5 cm",
@@ -66,7 +67,8 @@ class PeriodicEvaluation:
         """Plot the evaluations, or if there were none the `training` metrics."""
         rows, names = self.rows, ("mean_return", self.measure)
         if not rows:
-            rows, names = training, ("reward", "foot_error_px")
+            perceives = any("foot_error_px" in row for row in training)
+            rows, names = training, ("reward", "foot_error_px" if perceives else "entropy")
         figure, steps = Figure((10, 4)), [row["steps"] for row in rows]
         figure.subplots_adjust(0.07, 0.13, 0.98, 0.92)
         for axes, name in zip(figure.subplots(1, 2), names, strict=True):

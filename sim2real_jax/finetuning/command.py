@@ -14,8 +14,10 @@ from deploy.safety.arm_model import ArmModel
 from deploy.safety.safe_arm import SafeArm
 from deploy.safety.settings import Safety
 from envs_mjx.settings import Randomization
+from envs_mjx.tasks.mdps import MDPS
+from nets.settings import ColumnSettings
 from sim2real_jax.config.checks import check_group
-from sim2real_jax.config.presets import preset
+from sim2real_jax.config.presets import THESIS_A3C, preset
 from sim2real_jax.config.robots import RobotModel, as_captured
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.config.serialization import first_difference
@@ -27,7 +29,7 @@ from sim2real_jax.runs.preparation import prepared_run
 from sim2real_jax.runtime.progress import stage
 from sim2real_jax.stages.export import exporting
 from train.evaluation.scores import Evaluation
-from train.settings import FewShotSettings
+from train.settings import ROBOT_STUDENT, FewShotSettings
 
 STILL_PHOTOS = 48
 # A real object differs from a painted one, and one day's light from another's, by this much.
@@ -41,6 +43,11 @@ LEAST_RANGES: dict[str, Any] = {
 LEAST_SPANS = {"target_scale": (0.85, 1.15), "exposure": (0.85, 1.15)}
 # These need a frame to be rendered again, which a photo cannot be.
 NOT_FOR_PHOTOS = ("camera_", "ground_", "sky_", "background_", "arm_", "knock_distance", "noise")
+# The goal, the reward and the end of an episode. The rest of the task describes the teacher's cell.
+OF_PUBLISHED_TASK = (
+    *("goal_height", "success_distance", "hold_steps", "likeliest_level"),
+    *("goal_rewards", "goal_deadlines", "distance_cost", "progress_reward", "refusal_cost"),
+)
 
 
 @dataclass(frozen=True)
@@ -131,15 +138,23 @@ def _finetuning_settings(teacher: RunFolder, plan: FewShotSettings) -> Settings:
     for name, span in LEAST_SPANS.items():
         changes[name] = min(*span, *getattr(own, name)), max(*span, *getattr(own, name))
     changes |= {n: value for n, value in vars(still).items() if n.startswith(NOT_FOR_PHOTOS)}
-    a2c = preset("paper" if plan.method == "published" else "camera-only").a2c
-    rate = plan.learning_rate or a2c.learning_rate
+    a2c = replace(preset("camera-only").a2c, reward_scale=settings.a2c.reward_scale)
+    task, student = settings.task, plan.student
+    if plan.method == "published":
+        task = replace(task, **{name: getattr(MDPS["m2"], name) for name in OF_PUBLISHED_TASK})
+        # A critic that comes from the teacher keeps the scale that it learnt.
+        scale = 1.0 if settings.agent.critic_width else a2c.reward_scale
+        a2c = replace(THESIS_A3C, rollout_steps=task.horizon, reward_scale=scale)
+        student = ColumnSettings() if student == ROBOT_STUDENT else student
+        student = replace(student, privileged_critic=False)
     return replace(
         settings,
         translate=False,
         seed=plan.seed,
-        student=plan.student,
+        task=task,
+        student=student,
         randomization=replace(own, **changes),
-        a2c=replace(a2c, learning_rate=rate, reward_scale=settings.a2c.reward_scale),
+        a2c=replace(a2c, learning_rate=plan.learning_rate or a2c.learning_rate),
     )
 
 

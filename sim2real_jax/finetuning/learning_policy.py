@@ -16,9 +16,7 @@ from sim2real_jax.hardware.virtual_targets import painter
 from train.rl.actor import AgentActor
 from train.rl.few_shot import Attempt, Recorded, chances
 
-STRAY_DISTANCE = (
-    0.12  # An episode is inputs up this many metres beyond its closest approach to the goal.
-)
+STRAY_DISTANCE = 0.12  # An episode is given up this many metres beyond its closest approach.
 
 # Actions are the policy's mean, samples from the policy, or samples from the expert.
 ActionMode = Literal["evaluation", "exploration", "expert"]

@@ -45,6 +45,7 @@ from sim2real_jax.practice.table import MOST_OTHERS, as_prop, others_around
 from sim2real_jax.runs.folder import refuse_if_used
 from sim2real_jax.runs.world import as_calibration
 from sim2real_jax.runtime.cpu import use_every_core
+from train.devices import brief_jit
 
 WIDTH, HEIGHT, MARKER_PHOTO_ZOOM = 192, 144, 6
 MARKER_SPOTS = [(0.2, -0.45), (0.2, 0.45), (0.45, -0.35), (0.45, 0.35), (0.6, 0.0)]
@@ -111,7 +112,8 @@ class PracticeCell(Robot, Camera, Gripper):
         rows, columns = np.indices((zoom * HEIGHT, zoom * WIDTH)) / zoom
         off_centre = ((rows - HEIGHT / 2) ** 2 + (columns - WIDTH / 2) ** 2) / HEIGHT**2
         self._gain = np.float32((1 - VIGNETTE * off_centre)[..., None] * WHITE_BALANCE)
-        self._reset = jax.jit(Reach(arm, replace(task, absent_share=0.0, part=None)).reset)
+        reach = Reach(arm, replace(task, absent_share=0.0, part=None))
+        self._reset = brief_jit(lambda seed: reach.reset(new_key(seed)), unoptimized=True)
         self._clear_table()
 
     def joints(self) -> np.ndarray:
@@ -233,7 +235,7 @@ class PracticeCell(Robot, Camera, Gripper):
 
     def _new_episode(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Sample the arm's joints, and the target's (x, y) and yaw."""
-        state = self._reset(new_key(self._random.integers(2**31)))
+        state = self._reset(self._random.integers(2**31))
         length, width, _ = self._part.size
         yaw = float(state.target.yaw) * (1 if length == width else 2)  # A cube's is up to 90°.
         return np.array(state.pose.joints, float), np.asarray(state.target.centre)[:2], yaw
@@ -302,7 +304,7 @@ class PracticeCell(Robot, Camera, Gripper):
         )
 
 
-@jax.jit
+@brief_jit
 def _render(scene: Scene, joints: Array, opening: Array | None, props: tuple[Prop, ...]) -> Image:
     pose, no = scene.arm.pose(joints), jnp.zeros((), bool)
     shapes = (

@@ -15,7 +15,7 @@ from deploy.safety.arm_model import ArmModel
 from deploy.vision.optics import policy_image
 from envs_mjx.settings import TaskSettings
 from sim2real_jax.config.checks import check_range
-from sim2real_jax.config.resolution import with_policy_chosen
+from sim2real_jax.config.resolution import with_defaults, with_policy_chosen
 from sim2real_jax.config.robots import RobotModel, RobotSpec, as_captured
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.pipeline import check_exportable, transfer
@@ -27,9 +27,10 @@ from sim2real_jax.runs.world import run_world
 from sim2real_jax.runtime.progress import stage
 from train.evaluation.scores import Evaluation, Trial, score_trials
 
-ANIMATED_EPISODES = 3
+EPISODES, ANIMATED_EPISODES = 10, 3
+SIMULATED_EPISODES = 40  # Fewer than usual, since the policy is tried in the cell as well.
 TRACKING_ZOOM = 2  # 384x288: the camera-only policy would shrink the frames anyway.
-BLIND_PICKS = 0.2  # Of the episodes. With no part, each one runs to its last step.
+BLIND_PICKS = 0.1  # Of the episodes. With no part, each one runs to its last step.
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def demo(
     out: Path | str,
     *,
     robot: RobotSpec = "irb120",
-    episodes: int = 100,
+    episodes: int = EPISODES,
     settings: Settings | None = None,
 ) -> DemoResult:
     """Run the whole chain, and write `capture/`, `run/` and `demo.gif` under `out`.
@@ -77,7 +78,8 @@ def demo(
     if is_new:
         with stage("Photographing the practice cell"):
             cell.photograph(out / "capture", show=picks)
-    transfer(out / "capture", robot=robot, out=out / "run", settings=replace(settings, export=True))
+    brief = with_defaults(settings, {"evaluation_episodes": SIMULATED_EPISODES})
+    transfer(out / "capture", robot=robot, out=out / "run", settings=replace(brief, export=True))
     run, animation = RunFolder.open(out / "run"), out / "demo.gif"
     if isinstance(cell, FilmedCell):
         shown, blind = _show_picks(Policy(run.policy), cell, episodes, animation)

@@ -70,10 +70,10 @@ def report_sweep(run: RunFolder, settings: Settings, ranking: "list[Ranked]") ->
             "Setting": row.label,
             "1 cm": f"{row.stopped_1cm:.1%}",
             "5 cm": f"{row.stopped_5cm:.1%}",
-            "95% interval": ""
+            "10 cm": f"{row.stopped_10cm:.1%}",
+            "95% interval of the rate that ranks": ""
             if row.seeds < 2
             else f"{row.interval_low:.1%} to {row.interval_high:.1%}",
-            "10 cm": f"{row.stopped_10cm:.1%}",
             "Seeds": row.seeds,
             "Ending": row.ending,
         }

@@ -27,6 +27,11 @@ def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World,
     """Return a run's world and actor. Give its `settings` if they hold code of the user's."""
     use_every_core()
     settings = settings or run.agent.settings()
+    world, like = world_and_abstract_agent(run, settings)
+    return world, actor_for(load_weights(run, Weights.AGENT, like), world)
+
+
+def world_and_abstract_agent(run: RunFolder, settings: Settings) -> tuple[World, Any]:
     if isinstance(name := settings.agent.encoder, str):
         raise Sim2RealError(
             f"{run.path} needs the code of your encoder, {name}. In Python, write its policy file "
@@ -34,10 +39,10 @@ def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World,
         )
     world = policy_world(run, settings)
     if isinstance(world, TrackingWorld):
-        like = jax.eval_shape(lambda: TrackingAgent(world, settings.tracking, rngs=nnx.Rngs(0)))
-    else:
-        like = _abstract_agent(run, world, settings, student_columns(run))
-    return world, actor_for(load_weights(run, Weights.AGENT, like), world)
+        return world, jax.eval_shape(
+            lambda: TrackingAgent(world, settings.tracking, rngs=nnx.Rngs(0))
+        )
+    return world, _abstract_agent(run, world, settings, student_columns(run))
 
 
 def inheritance(

@@ -82,10 +82,10 @@ class Checkpoints(Generic[Saved]):
     def latest(self) -> Saved | None:
         return self._file.read_if_present()
 
-    def restore(self, record: Saved, like: Network) -> Network:
+    def restore(self, record: Saved, like: Network, *, partial: bool = False) -> Network:
         """Return the checkpoint's arrays. `like` gives only their structure and shapes."""
         with reading(self._arrays(record), f"Delete {self._folder} to start this stage again."):
-            return load_arrays(self._arrays(record), like)
+            return load_arrays(self._arrays(record), like, partial=partial)
 
     def save(self, record: Saved, arrays: Any) -> None:
         """The JSON file always names a complete checkpoint, and at most two are ever on disk."""

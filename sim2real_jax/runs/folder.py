@@ -104,6 +104,12 @@ class RunFolder:
     def curve(self) -> Path:
         return self.path / "curve.csv"
 
+    @property
+    def interrupted(self) -> bool:
+        """Whether the agent's training has not ended, and has a checkpoint."""
+        begun = self.plan.exists() and self.unfinished(Stage.AGENT).exists()
+        return begun and not self.agent.exists()
+
     def weights(self, network: Weights) -> Path:
         return self.path / network
 
@@ -159,6 +165,27 @@ class RunFolder:
         self.identity.write(
             records.Identity(FORMAT_VERSION, versions(), self.robot, self.capture_digest, self.mjcf)
         )
+
+    def copy_stages(
+        self, path: Path, *, translator: bool = True, later: bool = True
+    ) -> "RunFolder":
+        """Begin a run with this one's calibration, translator and `later` stages but training."""
+        sources = [self.calibration.path]
+        if translator:
+            sources += map(self.weights, (Weights.TRANSLATOR, Weights.TRANSLATOR_BACK))
+            sources.append(self.translator.path)
+        if later:
+            sources += map(self.weights, (Weights.DISTILLED, Weights.TEACHER))
+            sources += (file.path for file in (self.distilled, self.knowledge, self.teacher))
+            sources.append(self.empty_cell)
+        (copy := replace(self, path=path)).path.mkdir(parents=True, exist_ok=True)
+        for source in sources:
+            if source.is_dir():
+                shutil.copytree(source, path / source.name, dirs_exist_ok=True)
+            elif source.exists():
+                shutil.copy(source, path)
+        copy.write_identity()
+        return copy
 
     def remove_finished_checkpoints(self) -> None:
         folder = self.path / UNFINISHED

@@ -79,7 +79,7 @@ def settings_of(run: Path | str) -> Settings:
 
 def settings_with_encoder(run: RunFolder, encoder: Any) -> Settings:
     """Return the agent's settings with the user's encoder, if any, which the file only names."""
-    settings = run.agent.settings()
+    settings = (run.plan if run.interrupted else run.agent).settings()
     if encoder is None:
         return settings
     return replace(settings, agent=replace(settings.agent, encoder=encoder))

@@ -11,7 +11,10 @@ from sim2real_jax.runs.folder import RunFolder, Stage, Weights
 from sim2real_jax.runs.records import PlanRecord
 from sim2real_jax.stages.distillation import with_distillation_chosen
 
-SWEEP_AND_LOGS = ("members", "metrics.csv", "tensorboard/training", "tensorboard/evaluation")
+SWEEP_AND_LOGS = (
+    *("members", "stages", "perception"),
+    *("metrics.csv", "tensorboard/training", "tensorboard/evaluation"),
+)
 
 
 def check_or_write_plan(

@@ -67,7 +67,8 @@ class TrainingLog:
         """A summary of the latest metrics, for the progress bar."""
         rows = self._totals.rows[-10:]
         if self.settings.tracks and rows:  # It explores too widely to stay within a centimetre.
-            return f"reward {rows[-1]['reward']:.2f}, perception {rows[-1]['foot_error_px']:.2f} px"
+            reward, error = rows[-1]["reward"], rows[-1].get("foot_error_px")
+            return f"reward {reward:.2f}" + (f", perception {error:.2f} px" if error else "")
         won, lost = (sum(row[name] for row in rows) for name in ("terminated", "truncated"))
         return f"{won / max(won + lost, 1e-9):.0%} of episodes succeed while exploring"
 

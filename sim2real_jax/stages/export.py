@@ -21,6 +21,12 @@ from deploy.policy_score import MEASURES, Score
 from sim2real_jax.runs.folder import RunFolder
 from sim2real_jax.runtime.subprocesses import python_command
 
+# Importing jax2onnx draws random weights for its examples, which otherwise compile for seconds.
+CHILD_VARIABLES = {
+    "JAX_PLATFORMS": "cpu",
+    "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+    "JAX_DEFAULT_PRNG_IMPL": "unsafe_rbg",
+}
 PROGRAM = """
 import sys
 from sim2real_jax.stages.export import export_in_child
@@ -42,7 +48,7 @@ def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[Calla
         write_whole(file, _with_score(policy_bytes(run, encoder), run))
         return
     command = python_command(PROGRAM, str(run.path))
-    environment, pipe = os.environ | {"JAX_PLATFORMS": "cpu"}, subprocess.PIPE
+    environment, pipe = os.environ | CHILD_VARIABLES, subprocess.PIPE
     with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=pipe) as child:
 
         def begin() -> None:

@@ -10,15 +10,11 @@ from sim2real_jax.runtime.progress import say
 from sim2real_jax.stages.distillation import distil
 from sim2real_jax.stages.translator_fit import fit_translator
 
-TRANSLATOR_SETTINGS = ("seed", "image_size", "shadows", "sicgan", "real_to_sim")
-TARGET_SETTINGS = ("randomization", "task.target_size")  # A real-to-sim translator sees targets.
-
 
 def refuse_other_translator(run: RunFolder, settings: Settings) -> None:
     """Raise if the run has a translator, finished or not, that was fitted with other settings."""
     files = run.translator, run.unfinished(Stage.TRANSLATOR), run.unfinished(Stage.PRETRAINING)
-    names = TRANSLATOR_SETTINGS + TARGET_SETTINGS * settings.real_to_sim
-    _refuse_other_settings(run, files, settings, names)
+    _refuse_other_settings(run, files, settings, settings.of_translator)
 
 
 def ensure_translator(run: RunFolder, capture: Capture, settings: Settings) -> None:

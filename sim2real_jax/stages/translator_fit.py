@@ -47,18 +47,25 @@ def fit_translator(run: RunFolder, capture: Capture, settings: Settings) -> None
     )
     fit = Fit(sicgan)
     state = fit.start(pairs.scene.backdrop, pairs.empty_cell, settings.seed, pretrained)
+    if sicgan.paired_weight and (backdrop := getattr(state.generators.real, "backdrop", None)):
+        frames, photos = pairs.drawn(rows[:VALIDATED]), pairs.real(rows[:VALIDATED])
+        paint = photos - (1 - frames.mask[..., None]) * pairs.empty_cell
+        backdrop.start_opaque(frames.image - np.asarray(pairs.scene.backdrop), frames.mask, paint)
+        state = fit.placed(state)
     loop = GeneratorLoop(run, Stage.TRANSLATOR, settings, fit)
     validation_set = HeldOut(batch_source, held_out[:MOST_MEASURED])
     validation = [*map(batches(held_out), range(-(-min(count, VALIDATED) // sicgan.batch)))]
     report = TranslatorReport(run, Stage.TRANSLATOR)
 
     def validate(state: FitState, rows: list[Row]) -> tuple[bool, float]:
-        losses = jax.device_get([fit.losses(state, batch) for batch in validation])
+        # The updates are thrown away. A program for the losses alone would cost more to compile.
+        losses = jax.device_get([fit.update(state, batch)[1] for batch in validation])
         for name in losses[0]:
             rows[-1][f"validation_{name}"] = float(np.mean([each[name] for each in losses]))
         return report.add(rows, validation_set.trying(state.generators))
 
-    best, progress = loop.run("Fitting the translator", state, batches(rows), validate)
+    training = batches(rows, augmented=pairs.posed)
+    best, progress = loop.run("Fitting the translator", state, training, validate)
     save_network(run.weights(Weights.TRANSLATOR), best.real)
     save_network(run.weights(Weights.TRANSLATOR_BACK), best.simulated)
     result = validation_set.trying(best)

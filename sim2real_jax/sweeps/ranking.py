@@ -15,6 +15,7 @@ from deploy.files import write_table
 from sim2real_jax.reports.images import save_figure
 from sim2real_jax.sweeps.search import Values
 from sim2real_jax.sweeps.trials import CURVE, SweepTrial
+from train.evaluation.scores import wilson_interval
 
 SCORES = (
     "stopped_1cm",
@@ -40,7 +41,7 @@ class Ranked:
     seeds: int
     stopped_1cm: float
     stopped_5cm: float
-    interval_low: float | None  # Of that mean: Student's t, at 95%. None for one seed.
+    interval_low: float | None  # Of the rate that ranks, at 95%. None for one seed.
     interval_high: float | None
     stopped_10cm: float
     median_error_cm: float
@@ -60,23 +61,23 @@ def rank(trials: list[SweepTrial], candidates: list[Values]) -> list[Ranked]:
     for trial in trials:
         if trial.run.agent.exists():
             by_setting[trial.setting].append(trial)
-    rows = [_ranked(number, candidates[number - 1], ran) for number, ran in by_setting.items()]
-    measure = _measure(trials[0])
+    measure = "stopped_1cm" if all(each.settings.tracks for each in trials) else "stopped_5cm"
+    rows = [_ranked(n, candidates[n - 1], ran, measure) for n, ran in by_setting.items()]
     return sorted(
         rows, key=lambda r: (r.ending != "finished", -vars(r)[measure], r.median_error_cm)
     )
 
 
-def _measure(trial: SweepTrial) -> str:
-    return "stopped_1cm" if trial.settings.tracks else "stopped_5cm"
+def interval(fractions: list[float], episodes: int) -> tuple[float, float] | tuple[None, None]:
+    """Return a 95% interval of the mean, from the seeds' rates and all their episodes.
 
-
-def interval(fractions: list[float]) -> tuple[float, float] | tuple[None, None]:
-    """Return the 95% confidence interval of the mean."""
+    It spans Student's over the seeds and Wilson's over the episodes: seeds can agree by chance.
+    """
     if len(fractions) < 2:
         return None, None
     half = float(stdtrit(len(fractions) - 1, 0.975)) * stdev(fractions) / len(fractions) ** 0.5
-    return round(max(mean(fractions) - half, 0.0), 4), round(min(mean(fractions) + half, 1.0), 4)
+    low, high = wilson_interval(middle := mean(fractions), episodes)
+    return round(max(min(middle - half, low), 0.0), 4), round(min(max(middle + half, high), 1.0), 4)
 
 
 def write_results(folder: Path, ranking: list[Ranked], trials: list[SweepTrial]) -> None:
@@ -91,18 +92,19 @@ def write_results(folder: Path, ranking: list[Ranked], trials: list[SweepTrial])
     save_figure(folder / "curves.png", _curves(ranking, trials))
 
 
-def _ranked(setting: int, values: Values, ran: list[SweepTrial]) -> Ranked:
+def _ranked(setting: int, values: Values, ran: list[SweepTrial], measure: str) -> Ranked:
     endings = {trial.progress()[0] for trial in ran}
     ending = next(each for each in ("diverged", "stopped", "finished") if each in endings)
     scores = {trial: trial.run.evaluation.read() for trial in ran}
-    best = max(ran, key=lambda t: (vars(scores[t])[_measure(t)] or 0, -scores[t].median_error_cm))
+    best = max(ran, key=lambda t: (vars(scores[t])[measure] or 0, -scores[t].median_error_cm))
 
     def average(name: str) -> float:
         # A trial that ended in format version 1 has no `stopped_1cm`.
         found = [getattr(each, name) for each in scores.values()]
         return math.nan if None in found else round(mean(found), 4)
 
-    low, high = interval([each.stopped_5cm for each in scores.values()])
+    rates = [vars(each)[measure] for each in scores.values()]
+    low, high = interval(rates, sum(each.episodes for each in scores.values()))
     means = {name: average(name) for name in AVERAGED}
     return Ranked(
         setting,
@@ -123,7 +125,7 @@ def _trial_row(trial: SweepTrial, values: Values) -> dict[str, Any]:
     agent, scores = trial.run.agent.read(), trial.run.evaluation.read()
     row |= {"ending": agent.ending, "steps": agent.steps}
     row |= {name: getattr(scores, name) for name in (*SCORES, "episodes")}
-    return row | {"run": trial.run.path.relative_to(trial.sweep.path).as_posix()}
+    return row | {"run": trial.run.path.relative_to(trial.sweep).as_posix()}
 
 
 def _curves(ranking: list[Ranked], trials: list[SweepTrial]) -> Figure:

@@ -12,17 +12,9 @@ import numpy as np
 
 from deploy.errors import Sim2RealError
 from sim2real_jax.config.files import full_name, hints, typed
+from sim2real_jax.config.presets import preset
 
-VARIED = (
-    "task.",
-    "randomization.",
-    "tracking.",
-    "agent.",
-    "a2c.",
-    "steps",
-    "image_size",
-    "shadows",
-)
+PRESET = "preset"
 MOST_TRIALS = 1000
 LOGARITHMIC_SPAN = 10
 
@@ -79,13 +71,13 @@ def checked(vary: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Options:
         if name in options:
             raise Sim2RealError(f"{name} is varied twice. List all its values in one place.")
         if isinstance(values, Between):
-            ends = [typed(name, end) for end in (values.low, values.high)]
+            ends = [_typed(name, end) for end in (values.low, values.high)]
             if not np.issubdtype(np.array(ends).dtype, np.number) or not ends[0] < ends[1]:
                 raise Sim2RealError(f"Give {name} a range from a lower number to a higher one.")
             options[name] = values
             continue
         listed = isinstance(values, Iterable) and not isinstance(values, str)
-        options[name] = found = [typed(name, each) for each in (values if listed else [values])]
+        options[name] = found = [_typed(name, each) for each in (values if listed else [values])]
         if not found or len(set(found)) < len(found):
             raise Sim2RealError(f"Give {name} one or more values, each once.")
     return options
@@ -121,18 +113,18 @@ def _draw(name: str, values: list[Any] | Between, random: np.random.Generator) -
     return typed(name, round(number) if int in (hint, *get_args(hint)) else float(f"{number:.4g}"))
 
 
+def _typed(name: str, value: Any) -> Any:
+    if name != PRESET:
+        return typed(name, value)
+    preset(str(value))  # Refuses an unknown one.
+    return str(value).lower()
+
+
 def _varied_name(given: str) -> str:
-    varied = [name for name in hints() if name.startswith(VARIED) and hints()[name] is not Any]
-    varied.remove("task.part")
-    varied.remove("task.kind")  # It changes the robot's workspace.
-    varied.remove("tracking.target_pixels")  # It changes the picture of the empty cell.
-    try:
-        return full_name(given, varied)
-    except Sim2RealError:
-        name = full_name(given, hints())
+    names = [name for name, hint in hints().items() if hint is not Any and name != "task.part"]
+    name = full_name(given, [*names, PRESET])
     if name == "seed":
         raise Sim2RealError("Give --seeds, the number of them. They count up from --seed.")
-    raise Sim2RealError(
-        f"The runs of a sweep share {name}. Vary the task, randomization, tracking, agent or a2c "
-        "settings, steps, image_size or shadows."
-    )
+    if name == "policy":
+        raise Sim2RealError("A preset chooses the policy. Give --vary preset=default,camera-only.")
+    return name

@@ -12,24 +12,42 @@ import numpy as np
 
 from deploy.capture.folder import Capture
 from envs_mjx.env import World
+from nets.policy.perception import Perception
 from nets.policy.recurrent_agent import Agent
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.evaluation import periodic
 from sim2real_jax.evaluation.commands import SEED
 from sim2real_jax.evaluation.simulated import score_actor
-from sim2real_jax.runs.agent import inheritance
+from sim2real_jax.runs.agent import inheritance, load_actor
 from sim2real_jax.runs.checkpoints import LoopStep, run_resumable
 from sim2real_jax.runs.folder import RunFolder, Stage
 from sim2real_jax.runs.records import Ending
 from sim2real_jax.runs.tracking_world import new_trainer, policy_world
 from sim2real_jax.runs.training_log import TrainingLog, are_finite
+from sim2real_jax.runtime import hosts
 from sim2real_jax.runtime.capacity import runs_at_once
 from sim2real_jax.runtime.progress import say
+from sim2real_jax.stages.policy import train_agent
 from sim2real_jax.sweeps.stopping import is_poor, stopped_settings
 from sim2real_jax.sweeps.trials import SweepTrial
 from train.devices import gathered, trials_mesh
+from train.rl.a2c import Inheritance
 from train.rl.actor import actor_for
 from train.rl.trainer import Hyperparameters, Trainer, Training
+
+
+def shared_perception(run: RunFolder, base: Settings, capture: Capture | None) -> Perception | None:
+    """Train the base settings once, for trials that differ only in their controllers."""
+    if not base.tracks:
+        return None
+    own = replace(run, path=run.path / "perception")
+    if hosts.leads() and not own.identity.exists():
+        run.copy_stages(own.path)
+    hosts.meet()
+    if not own.agent.exists():
+        train_agent(own, base, capture)
+    hosts.meet()
+    return load_actor(own, base)[1].agent.perception
 
 
 def train_trials(
@@ -39,8 +57,12 @@ def train_trials(
     own: list[SweepTrial],
     rivals: list[SweepTrial],
     at_once: int | None,
+    perception: Perception | None,
 ) -> None:
-    """Train this process's `own` trials. One that is much worse than the `rivals` stops early."""
+    """Train this process's `own` trials. One that is much worse than the `rivals` stops early.
+
+    Given a `perception`, they train only their controllers, and no frame is drawn for that.
+    """
 
     @cache
     def shared(image_size: int, shadows: bool, target_size: float) -> World:
@@ -55,8 +77,11 @@ def train_trials(
         # Each is scored under the base's randomization, or the easiest ranges would win.
         eval_world = world.replace(task=world.task.replace(settings=settings.task))
         train_world = eval_world.randomized(settings.randomization)
+        network = settings.network
+        if perception is not None:
+            network = replace(settings.tracking, drawn_environments=0)
         hparams = Hyperparameters.of(
-            train_world, settings.network, settings.a2c, settings.steps, settings.seed
+            train_world, network, settings.a2c, settings.steps, settings.seed
         )
         groups[jax.tree.structure((eval_world, hparams)), sized.task.target_size].append(
             QueuedTrial(trial, hparams, eval_world)
@@ -66,7 +91,11 @@ def train_trials(
         title = f"Training {len(entries)} runs, {min(slots, len(entries))} at once"
         title = "Training 1 run" if len(entries) == 1 else title
         title += f" (group {number} of {len(groups)})" * (len(groups) > 1)
-        steps = Group(entries, slots, rivals).steps(partial(new_trainer, sweep, base, capture))
+        first = entries[0]
+        inherited = inheritance(sweep, first.eval_world, first.trial.settings)
+        inherited = inherited if perception is None else Inheritance(perception=perception)
+        group = Group(entries, slots, rivals, inherited)
+        steps = group.steps(partial(new_trainer, sweep, base, capture))
         run_resumable(title, sum(entry.hparams.rollouts for entry in entries), steps)
 
 
@@ -94,13 +123,18 @@ class Slot:
 class Group:
     """Trials whose arrays have the same shapes, and so share a compiled program."""
 
-    def __init__(self, entries: list[QueuedTrial], slots: int, rivals: list[SweepTrial]) -> None:
+    def __init__(
+        self,
+        entries: list[QueuedTrial],
+        slots: int,
+        rivals: list[SweepTrial],
+        inherited: Inheritance | None,
+    ) -> None:
         self._waiting, self._world = list(entries), entries[0].eval_world
         self._slot_count, self._rivals = slots, rivals
         self._mesh = trials_mesh(min(slots, jax.local_device_count()))
         self._slots: list[Slot] = []
-        first = entries[0].trial
-        self._inherited = inheritance(first.sweep, self._world, first.settings)
+        self._inherited = inherited
         self._rollouts, self._stopped = 0, stopped_settings(rivals)
 
     def steps(self, trainer_of: Callable[..., Trainer]) -> Iterator[LoopStep]:

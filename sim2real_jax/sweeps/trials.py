@@ -1,12 +1,12 @@
 """A sweep's trials. Each is a run folder, through which processes see one another's progress."""
 
-import shutil
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from deploy.capture.tables import read_table
 from sim2real_jax.config.schema import Settings
-from sim2real_jax.runs.folder import RunFolder, Weights
+from sim2real_jax.runs.folder import RunFolder
 from sim2real_jax.runs.records import Ending
 
 CURVE = ("stopped_5cm", "median_error_cm")
@@ -16,7 +16,8 @@ Curve = dict[int, dict[str, float]]  # By steps.
 
 @dataclass(eq=False)
 class SweepTrial:
-    sweep: RunFolder
+    sweep: Path
+    stages: RunFolder  # Has the stages before its training.
     setting: int  # Its candidate's number, from 1.
     settings: Settings
     _final: tuple[Ending, Curve] | None = field(default=None, init=False)
@@ -24,26 +25,12 @@ class SweepTrial:
     @cached_property
     def run(self) -> RunFolder:
         name = f"{self.setting}-seed-{self.settings.seed}"
-        return replace(self.sweep, path=self.sweep.path / "members" / name)
+        return replace(self.stages, path=self.sweep / "members" / name)
 
     def create(self) -> None:
         """Make the folder. It gets a copy of the camera and translator, so that it can be moved."""
-        if self.run.identity.exists():
-            return
-        self.run.path.mkdir(parents=True, exist_ok=True)
-        sweep = self.sweep
-        files = sweep.calibration, sweep.translator, sweep.distilled, sweep.knowledge
-        generators = Weights.TRANSLATOR, Weights.TRANSLATOR_BACK, Weights.DISTILLED
-        for source in (
-            *(file.path for file in files),
-            *map(sweep.weights, generators),
-            sweep.empty_cell,
-        ):
-            if source.is_dir():
-                shutil.copytree(source, self.run.path / source.name, dirs_exist_ok=True)
-            elif source.exists():
-                shutil.copy(source, self.run.path)
-        self.run.write_identity()
+        if not self.run.identity.exists():
+            self.stages.copy_stages(self.run.path)
 
     def progress(self) -> tuple[Ending | None, Curve]:
         """Return how it ended, if it has, and its learning curve so far."""

@@ -48,7 +48,7 @@ class Check:
 
 
 def doctor() -> list[Check]:
-    """Check the installation. Each library gets its own process, since a broken one may crash."""
+    """Check the installation, in child processes, since a broken library may crash."""
     usb = "Plug one into a USB 3 port. On Linux, install libusb and Intel's udev rules."
     # The installation for the robot's computer leaves out JAX on purpose.
     trains = any(each.startswith("jax") for each in requires("sim2real-jax") or ())
@@ -64,14 +64,16 @@ def doctor() -> list[Check]:
         ("RealSense cameras", REALSENSES, False, f"{usb} They need the realsense extra.")
     )
     with ThreadPoolExecutor(2) as pool:
-        first, *others = pool.map(lambda each: _run_check(*each), programs)
+        needed = pool.submit(_run_together, [each for each in programs if each[2]])
+        optional = pool.map(lambda each: _run_check(*each), [x for x in programs if not x[2]])
+        first, *others = *needed.result(), *optional
     return [first, *(unused_gpu(first) if trains else ()), *others, *_webcams()]
 
 
 def unused_gpu(device: Check) -> list[Check]:
     if device.found.startswith("gpu") or not (program := shutil.which("nvidia-smi")):
         return []
-    works, found = _output([program, "--query-gpu=name", "--format=csv,noheader"])
+    works, (*_, found) = _output([program, "--query-gpu=name", "--format=csv,noheader"])
     fix = 'Run `pip install ".[cuda]"`.'
     for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
         if name in os.environ:
@@ -95,15 +97,24 @@ def _import_program(modules: str) -> str:
     return f"import {', '.join(modules.split())}; print('loads')"
 
 
+def _run_together(programs: list[tuple[str, str, bool, str]]) -> list[Check]:
+    """One process imports JAX once for all. Only a failure needs one for each, to name it."""
+    works, lines = _output(python_command("\n".join(each[1] for each in programs)))
+    if not works:
+        return [_run_check(*each) for each in programs]
+    found = zip(programs, lines[-len(programs) :], strict=True)
+    return [Check(name, True, needed, line, fix) for (name, _, needed, fix), line in found]
+
+
 def _run_check(name: str, program: str, needed: bool, fix: str) -> Check:
-    works, found = _output(python_command(program))
+    works, (*_, found) = _output(python_command(program))
     return Check(name, works, needed, found.removeprefix("AssertionError: "), fix)
 
 
-def _output(command: list[str]) -> tuple[bool, str]:
+def _output(command: list[str]) -> tuple[bool, list[str]]:
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
     except subprocess.TimeoutExpired:
-        return False, "it hangs"
+        return False, ["it hangs"]
     lines = (done.stderr or done.stdout if done.returncode else done.stdout).strip().splitlines()
-    return not done.returncode, lines[-1] if lines else "it crashed"
+    return not done.returncode, lines or ["it crashed"]

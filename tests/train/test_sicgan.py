@@ -39,8 +39,10 @@ def test_generator_losses_match_their_formulas():
     total, (losses, _) = generator_loss(
         settings, GENERATORS, discriminators, Batch(SIMULATED, PHOTOS, DRAWS)
     )
-    adversarial, cycle, identity, paired = 0.4**2 + 0.65**2, 0.1 + 0.05, 0.4 + 0.1, 0.1 + 0.15
-    paired += 30 * 0.15**2
+    adversarial, paired = 0.4**2 + 0.65**2, 0.1 + 0.15 + 30 * 0.15**2
+    # From -1 to 1, the frames are -0.6 and 0.4, their cycles -0.4 and 0.5, and their
+    # identities -0.8 and 1.2.
+    cycle, identity = 0.2 + 0.1, 0.2 + 0.8
     expected = {"adversarial": adversarial, "cycle": cycle, "identity": identity, "paired": paired}
     assert losses == pytest.approx(expected, abs=1e-5)
     assert total == pytest.approx(adversarial + 10 * cycle + 0.1 * identity + 3 * paired, abs=1e-4)
@@ -49,14 +51,15 @@ def test_generator_losses_match_their_formulas():
 def test_vanilla_cyclegan_has_only_the_adversarial_and_cycle_losses():
     discriminators, settings = BothWays(Brightness(), Brightness()), s2r.preset("cyclegan").sicgan
     total, _ = generator_loss(settings, GENERATORS, discriminators, Batch(SIMULATED, PHOTOS, DRAWS))
-    assert total == pytest.approx(0.4**2 + 0.65**2 + 10 * 0.15, abs=1e-5)
+    assert total == pytest.approx(0.4**2 + 0.65**2 + 10 * 0.3, abs=1e-5)
 
 
 @pytest.mark.parametrize("penalty", [0, 5])
 def test_the_discriminator_loss_is_least_squares_and_the_squared_slope(penalty):
     past = Past(None, None, None)
     loss, _ = discriminator_loss(penalty, Brightness(), past, PHOTOS, SIMULATED, DRAWS[:, 0])
-    assert loss == pytest.approx((0.3**2 + 0.2**2) / 2 + penalty / 48, abs=1e-6)
+    slope = 1 / 96  # Of the score, for each of the 48 values of an image from -1 to 1.
+    assert loss == pytest.approx((0.3**2 + 0.2**2) / 2 + penalty * 48 * slope**2, abs=1e-6)
 
 
 def test_the_pool_fills_and_then_swaps_on_half_the_coins():

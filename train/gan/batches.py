@@ -20,6 +20,7 @@ from train.gan.pairs import Pairs, in_chunks
 Batches = Callable[[int], Batch]
 
 BLANKED_FRACTION, BLANK_GRID, LARGEST_TILT, COLOUR_JITTER = 0.4, 8, 10.0, 0.2
+FEW_PHOTOS, LARGEST_SHIFT = 48, 0.1  # The shift is a fraction of the image's side.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,12 @@ class BatchSource:
             seeds,
         )
 
-    def batches(self, rows: np.ndarray, size: int, seed: int, *, paired: bool) -> Batches:
+    def batches(
+        self, rows: np.ndarray, size: int, seed: int, *, paired: bool, augmented: bool = False
+    ) -> Batches:
+        """With few photos, half of an `augmented` batch has the arm elsewhere in the frame."""
+        shifting = augmented and paired and size > 1 and len(rows) < FEW_PHOTOS and not self.world
+
         def batch(number: int) -> Batch:
             random = np.random.default_rng([seed, number])
 
@@ -52,9 +58,29 @@ class BatchSource:
                 return self.images(random.choice(rows, size), random.integers(2**31, size=size))
 
             simulated, photos = sample()
+            if shifting:
+                shifted = slice(size // 2)
+                simulated[shifted], photos[shifted] = self._shifted(rows, size // 2, random)
             return Batch(simulated, photos if paired else sample()[1], _uniforms(random, size))
 
         return batch
+
+    def _shifted(
+        self, rows: np.ndarray, count: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Move the arm in both images, or the generator learns each pose's place by heart."""
+        pairs, chosen = self.pairs, random.choice(rows, count)
+        frames, most = pairs.drawn(chosen), round(LARGEST_SHIFT * len(pairs.empty_cell))
+        shifts, mask = random.integers(-most, most + 1, (count, 2)), frames.mask[..., None]
+
+        def moved(images: np.ndarray, empty: np.ndarray) -> np.ndarray:
+            layers = np.concatenate([(mask > 0) * (images - (1 - mask) * empty), mask], -1)
+            each = zip(layers, shifts, strict=True)
+            layers = np.stack([np.roll(layer, shift, (0, 1)) for layer, shift in each])
+            return layers[..., :3] + (1 - layers[..., 3:]) * empty
+
+        backdrop = np.asarray(pairs.scene.backdrop)
+        return moved(frames.image, backdrop), moved(pairs.real(chosen), pairs.empty_cell)
 
 
 def inpainting(batches: Batches, seed: int) -> Batches:

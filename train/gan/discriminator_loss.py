@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from envs_mjx.arrays import Scalar, choose
 from envs_mjx.rendering.renderer import Images
 from nets.gan.discriminator import Earlier, PatchDiscriminator
-from train.gan.generator_loss import least_squares
+from train.gan.generator_loss import SPAN, least_squares
 from train.settings import SicganSettings
 
 
@@ -76,7 +76,7 @@ def discriminator_loss(
         gradients = jax.grad(lambda x: discriminator(x, earlier).mean((1, 2)).sum())(
             interpolated(true, fake)
         )
-        loss += penalty_weight * jnp.sum(gradients**2, (1, 2, 3)).mean()
+        loss += penalty_weight * jnp.sum((gradients / SPAN) ** 2, (1, 2, 3)).mean()
     if past.true is not None and past.fake is not None:
         past = past.replace(true=past.true.pushed(of_true), fake=past.fake.pushed(of_fake))
     return loss, past

@@ -16,6 +16,7 @@ Losses = dict[str, Scalar]
 
 # A simulated frame is mostly flat, so under L1 alone real-to-sim drops fingers and targets.
 L2_WEIGHT = 30.0
+SPAN = 2.0  # The published weights are for images from -1 to 1, and ours run from 0 to 1.
 
 
 class BothWays(struct.PyTreeNode):
@@ -57,9 +58,9 @@ def generator_loss(
         losses["adversarial"] = least_squares(scores[0], 1) + least_squares(scores[1], 1)
     if cycles:
         cycled = _batched_call(generators.real, cycled=back["fake"])["cycled"]
-        losses["cycle"] = _l1(back["cycled"], simulated) + _l1(cycled, photos)
+        losses["cycle"] = SPAN * (_l1(back["cycled"], simulated) + _l1(cycled, photos))
     if same:
-        losses["identity"] = _l1(real["same"], photos) + _l1(back["same"], simulated)
+        losses["identity"] = SPAN * (_l1(real["same"], photos) + _l1(back["same"], simulated))
     if settings.paired_weight:
         both = _l1(real["fake"], photos) + _l1(back["fake"], simulated)
         losses["paired"] = both + L2_WEIGHT * jnp.mean((back["fake"] - simulated) ** 2)

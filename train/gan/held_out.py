@@ -8,7 +8,7 @@ import numpy as np
 from nets.gan.generator import Generator
 from train.gan.batches import BatchSource
 from train.gan.generator_loss import BothWays
-from train.gan.metrics import TranslatorMetrics, measure, target_kept
+from train.gan.metrics import TranslatorMetrics, arm_error, measure, target_kept
 from train.gan.pairs import in_chunks
 from train.gan.update import translate
 
@@ -67,8 +67,15 @@ class HeldOut:
         measures = measure(self._arm, translated, true)
         if not self._batch_source.pairs.posed:
             return measures
-        errors = np.abs(np.clip(translated, 0, 1) - true)[: len(self._rows)]
-        return replace(measures, pair_error=float(errors.mean()))
+        pairs, own = self._batch_source.pairs, slice(len(self._rows))
+        empty = pairs.empty_cell if true is self._photos else np.asarray(pairs.scene.backdrop)
+        mask, translated, true = self._arm.mask[own], translated[own], true[own]
+        return replace(
+            measures,
+            pair_error=float(np.abs(np.clip(translated, 0, 1) - true).mean()),
+            arm_error=arm_error(mask, translated, true),
+            armless_error=arm_error(mask, empty, true),
+        )
 
     def _translate(self, generator: Generator, images: np.ndarray) -> np.ndarray:
         return in_chunks(partial(translate, generator), self._batch_source.pairs.chunk, images)

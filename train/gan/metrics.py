@@ -12,6 +12,8 @@ from train.calibration.photo_model import exposures, fit_appearance
 SIZE, SEARCH_RADIUS = 64, 4  # The arm's shift is in pixels of an image of this side.
 LEAST_VARIETY, LEAST_ARM, LEAST_TARGET = 0.15, 0.3, 0.5
 LARGEST_SHIFT, LARGEST_SCENE_ERROR, LARGEST_COLOUR_ERROR = 1.0, 0.08, 0.12
+# An arm may have this error, or else must be this much nearer the photos than no arm at all.
+LARGEST_ARM_ERROR, ARMLESS = 0.06, 0.75
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class TranslatorMetrics:
     variety: float  # Their variation from pose to pose, over that of the true images.
     swapped: bool
     pair_error: float | None = None  # Mean absolute, against the image of the same pose.
+    arm_error: float | None = None  # The same, on the arm's own pixels.
+    armless_error: float | None = None  # What the empty cell's picture would score there.
     target_kept: float | None = None  # The fraction of a target's contrast that is kept.
 
     @property
@@ -42,6 +46,8 @@ class TranslatorMetrics:
             return f"does not reproduce the scene: its mean pixel error is {self.scene_error:.2f}"
         if self.arm_colour_error > LARGEST_COLOUR_ERROR:
             return "gives the arm the wrong colour"
+        if self.arm_error and self.arm_error > max(LARGEST_ARM_ERROR, ARMLESS * self.armless_error):  # type: ignore[operator]
+            return f"does not reproduce the arm: its mean pixel error there is {self.arm_error:.2f}"
         if self.target_kept is not None and self.target_kept < LEAST_TARGET:
             return "erases the target"
         return None
@@ -73,6 +79,12 @@ def measure(arm: Frame, translated: np.ndarray, true: np.ndarray) -> TranslatorM
         variety=float(np.sqrt(translated.var(0).mean() / (true.var(0).mean() + 1e-12))),
         swapped=bool(crossed < straight / 2),
     )
+
+
+def arm_error(mask: np.ndarray, images: np.ndarray, true: np.ndarray) -> float:
+    """Return the mean absolute difference over the pixels that the drawn arm mostly covers."""
+    errors = np.abs(np.clip(images, 0, 1) - true).mean(-1)
+    return float(np.sum(errors * (mask > 0.5)) / max(np.sum(mask > 0.5), 1))
 
 
 def histograms(images: np.ndarray) -> np.ndarray:

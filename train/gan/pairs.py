@@ -13,6 +13,7 @@ from envs_mjx.rendering.scene import Scene
 from envs_mjx.robots.arm import Capsules
 from train.calibration.light_match import match_light, median_background
 from train.calibration.photo_model import exposures
+from train.devices import brief_jit
 
 SAMPLE = 64  # The number of photos from which the light and the empty cell are estimated.
 
@@ -52,7 +53,7 @@ def pair_up(scene: Scene, photos: np.ndarray, joints: np.ndarray, posed: bool, c
     return replace(pairs, scene=lit, empty_cell=empty)
 
 
-@jax.jit
+@brief_jit
 def draw(scene: Scene, joints: Array) -> tuple[Capsules, Frame]:
     shapes = jax.vmap(scene.arm.pose)(joints).shapes
     return shapes, jax.vmap(render, (None, 0))(scene, shapes)

@@ -69,7 +69,7 @@ def pretraining(settings: SicganSettings) -> SicganSettings:
 
 
 class Fit:
-    """Builds a translator's state, and compiles its `update` and `losses` for the devices."""
+    """Builds a translator's state, and compiles its `update` for the devices."""
 
     def __init__(self, settings: SicganSettings, *, both_ways: bool = True) -> None:
         self.settings, self._both_ways = settings, both_ways
@@ -87,7 +87,6 @@ class Fit:
         self._mesh, layout = mesh_for(settings.batch), FitState(WHOLE, SPLIT)  # type: ignore[arg-type]
         compiled = partial(shard, fast_compile=settings.updates <= BRIEF_UPDATES)
         self.update = compiled(self._update, self._mesh, (layout, SPLIT), (layout, WHOLE))
-        self.losses = compiled(self._losses, self._mesh, (layout, SPLIT), WHOLE)
         self._begin = shard(self._start, self._mesh, WHOLE, WHOLE, unoptimized=True)
 
     def start(
@@ -142,12 +141,6 @@ class Fit:
         return FitState(
             Networks(generators, discriminators, average, g_state, d_state), past
         ), losses
-
-    def _losses(self, state: FitState, batch: Batch) -> Losses:
-        generators, discriminators = state.networks.generator_pair, state.networks.discriminators
-        _, (g_losses, fakes) = self._generator_loss(generators, discriminators, state.past, batch)
-        _, (d_losses, _) = self._discriminator_loss(discriminators, state.past, batch, fakes)
-        return mean_over_devices(g_losses | d_losses)
 
     def _generator_loss(
         self, generators: BothWays, discriminators: BothWays | None, past: Any, batch: Batch

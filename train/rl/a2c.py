@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from envs_mjx.arrays import Scalar
 from envs_mjx.env import World
 from envs_mjx.rendering.renderer import keypoint_count
+from nets.policy.perception import Perception
 from nets.policy.progressive import Student
 from nets.policy.recurrent_agent import Agent, Sizes
 from nets.policy.shift_stabilizer import Frames, ShiftStabilizer
@@ -44,6 +45,7 @@ class Inheritance(struct.PyTreeNode):
     knowledge: Float[Array, "kinds size"] | None = None
     column: ColumnSettings | None = struct.field(pytree_node=False, default=None)
     still_views: Frames | None = None  # Of the cell, if it is not the teacher's cell.
+    perception: Perception | None = None  # A tracking policy's, already trained.
 
 
 def new_agent(

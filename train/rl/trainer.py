@@ -63,9 +63,9 @@ class Hyperparameters(struct.PyTreeNode):
         leaves = (world.task.settings, world.renderer.ranges, a2c, seed, rollouts)
         if isinstance(network, TrackingSettings):  # It keeps no frames to replay.
             view = world.view.camera  # type: ignore[attr-defined]
-            stride = max(a2c.environments // network.drawn_environments, 1)
+            fraction = min(network.drawn_environments / a2c.environments, 1)
             # It works on one step's views at a time, and holds those of the whole rollout.
-            drawn = view.width * view.height * (1 / a2c.rollout_steps + HELD_FRACTION) / stride
+            drawn = view.width * view.height * (1 / a2c.rollout_steps + HELD_FRACTION) * fraction
             return cls(*leaves, network, 0, UNDRAWN_PIXELS + int(drawn))
         kept = min(a2c.replay_steps, MOST_REPLAY_BYTES // (3 * pixels), steps)
         return cls(*leaves, network, max(kept // a2c.batch, 1), pixels)
@@ -107,8 +107,7 @@ class Trainer:
 
     def start(self, given: Inheritance | None = None, *, evaluated: bool = False) -> Training:
         numbers = self._numbers()
-        each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), given)
-        given = place(each, self._mesh, self._whole)
+        given = self._for_each_trial(given)
         self._compile(given, numbers)
         learner, runner_state = self._run[_start](*self._constants, given, numbers)
         like, runner_state, _ = self._run[_explore](*self._constants, learner, runner_state)
@@ -131,6 +130,10 @@ class Trainer:
                 *constants, learner, buffer, runner_state.key_data, done, self._ones * update
             )
         return Training(learner, runner_state, buffer), outcomes | metrics
+
+    def _for_each_trial(self, tree: Any) -> Any:
+        each = jax.tree.map(lambda x: np.broadcast_to(x, self._ones.shape + x.shape), tree)
+        return place(each, self._mesh, self._whole)
 
     def _numbers(self) -> Array:
         numbers = np.multiply.outer(self._ones, np.arange(self._hparams.a2c.environments))

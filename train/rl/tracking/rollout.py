@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, UInt32
 
@@ -60,15 +61,15 @@ class Transition(struct.PyTreeNode):
     privileged: Float[Array, "batch privileged"]
     move: Float[Array, "batch actions"]  # As sampled, before it is clipped.
     outcome: Outcome
-    backgrounds: Backgrounds  # Of the rendered environments.
+    backgrounds: Backgrounds | None  # Of the rendered environments.
 
 
 def rollout(
-    world: TrackingWorld, agent: TrackingAgent, runner: Runner, length: int, stride: int
+    world: TrackingWorld, agent: TrackingAgent, runner: Runner, length: int, drawn: np.ndarray
 ) -> tuple[Runner, Transition, tuple[Array, Array]]:
     """Return the next runner state, the transitions, and the critic's inputs after them.
 
-    Every `stride`th environment is rendered.
+    `drawn` has the numbers of the environments that are rendered.
     """
     task, joints = world.task, world.joint_count
     keys = jax.vmap(partial(jax.random.split, num=3), out_axes=1)(as_key(runner.key_data))
@@ -76,6 +77,8 @@ def rollout(
     shape = (length, task.action_size + joints + 5)
     noise = materialize(jax.vmap(partial(jax.random.normal, shape=shape), out_axes=1)(keys[2]))
     joint_error = jnp.radians(world.renderer.ranges.limits.joint_error)
+
+    memory = jax.vmap(lambda track: track.memory)
 
     @jax.vmap
     def inputs(state: State, track: Track) -> tuple[Array, Array]:
@@ -95,14 +98,13 @@ def rollout(
         states, tracks = carry
         splits = task.action_size, task.action_size + joints
         action_noise, joint_noise, sighting_noise = jnp.split(noise, splits, -1)
-        rendered = jax.tree.map(lambda leaf: leaf[::stride], carry)
-        (perceived, covered), backgrounds = _perceived_sightings(world, agent, *rendered)
-        modelled, hidden = jax.vmap(partial(_modelled_sightings, world))(states, sighting_noise)
-        tracks = jax.tree.map(
-            lambda every, some: every.at[::stride].set(some),
-            update(states, tracks, modelled, hidden),
-            update(rendered[0], rendered[1], perceived, covered),
-        )
+        modelled = jax.vmap(partial(_modelled_sightings, world))(states, sighting_noise)
+        tracks, backgrounds = update(states, tracks, *modelled), None
+        if len(drawn):
+            rendered = jax.tree.map(lambda leaf: leaf[drawn], carry)
+            perceived, backgrounds = _perceived_sightings(world, agent, *rendered)
+            own = update(*rendered, *perceived)
+            tracks = jax.vmap(Track.of)(memory(tracks).at[drawn].set(memory(own)))
         features, extras = inputs(states, tracks)
         mean, log_std = agent.controller(features)
         move = mean + jnp.exp(log_std) * action_noise

@@ -1,5 +1,6 @@
 """Training the tracking policy: after each rollout, A2C on the controller, then perception."""
 
+import math
 from functools import partial
 
 import jax
@@ -26,12 +27,16 @@ from train.rl.tracking.agent import TrackingAgent, TrackingWorld
 from train.rl.tracking.rollout import Runner, Transition, rollout
 from train.rl.trainer import Hyperparameters, Metrics, Trainer, Training, sharded_program
 from train.schedule import trapezoid_schedule
+from train.settings import A2CSettings
 
 PHOTO_FRACTION = 0.5  # Of perception's examples. The rest are drawn on the rollout's frames.
 
 
 class TrackingTrainer(Trainer):
-    """`photos` are the capture's photos that perception may use as backgrounds."""
+    """`photos` are the capture's photos that perception may use as backgrounds.
+
+    With no environment drawn, only the controller learns, beside a perception that it is given.
+    """
 
     def __init__(
         self,
@@ -42,7 +47,8 @@ class TrackingTrainer(Trainer):
     ) -> None:
         super().__init__(world, all_hparams, mesh)
         self._world = world
-        self._updates = self._hparams.network.perception_updates
+        network = self._hparams.network
+        self._updates = network.perception_updates if network.drawn_environments else 0
         self._photos = place(photos, mesh, WHOLE)
         self._begin = sharded_program(mesh, _start, (SPLIT,), (WHOLE, SPLIT), unoptimized=True)
         self._control = sharded_program(
@@ -59,11 +65,14 @@ class TrackingTrainer(Trainer):
             learner, runner = begin(self._begin, world, hparams, numbers)
             _, _, frames, _ = begin(self._control, world, hparams, learner, runner)
             each = learner, frames, runner.key_data, self._ones
-            begin(self._perceive, world, self._photos, hparams, *each)
+            if self._updates:
+                begin(self._perceive, world, self._photos, hparams, *each)
             if evaluated:
                 blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.agent)
                 compile_evaluation(self._world, TrackingActor.of(blank, self._world))
         learner, runner = self._begin(world, hparams, numbers)
+        if given is not None and given.perception is not None:
+            learner.agent.perception = self._for_each_trial(given.perception)
         return Training(learner, runner, None)
 
     def step(self, training: Training, done: int | np.ndarray) -> tuple[Training, Metrics]:
@@ -74,7 +83,8 @@ class TrackingTrainer(Trainer):
         for update in range(self._updates):
             each = learner, frames, runner.key_data, self._ones * update
             learner, perception_metrics = self._perceive(world, self._photos, hparams, *each)
-        return Training(learner, runner, None), metrics | perception_metrics
+            metrics |= perception_metrics
+        return Training(learner, runner, None), metrics
 
 
 def _start(
@@ -91,13 +101,30 @@ def _start(
 
 def _control(
     world: TrackingWorld, hparams: Hyperparameters, learner: Learner, runner: Runner
-) -> tuple[Learner, Runner, Backgrounds, Metrics]:
+) -> tuple[Learner, Runner, Backgrounds | None, Metrics]:
     """Run one rollout and one A2C update. Also return the rendered backgrounds."""
     world, a2c, agent = hparams.applied_to(world), hparams.a2c, nnx.clone(learner.agent)
     world = world.replace(task=world.task.replace(anywhere=hparams.network.anywhere))
-    stride = _stride(hparams, len(runner.key_data))
-    runner, steps, last = rollout(world, agent, runner, a2c.rollout_steps, stride)
-    last_value = agent.controller.value(*last)
+    drawn = _drawn(hparams, len(runner.key_data))
+    runner, steps, last = rollout(world, agent, runner, a2c.rollout_steps, drawn)
+    state, perception_state = learner.optimizer
+    agent.controller, state, metrics = controller_update(
+        a2c, hparams.rollouts, agent.controller, state, steps, last
+    )
+    frames = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), steps.backgrounds)
+    return Learner(agent, (state, perception_state)), runner, frames, metrics
+
+
+def controller_update(
+    a2c: A2CSettings,
+    updates: int,
+    controller: Controller,
+    state: optax.OptState,
+    steps: Transition,
+    last: tuple[Array, Array],
+) -> tuple[Controller, optax.OptState, Metrics]:
+    """Take one A2C step, out of `updates` in all. `last` has the critic's inputs after `steps`."""
+    last_value = controller.value(*last)
     outcome = steps.outcome.replace(reward=a2c.reward_scale * steps.outcome.reward)
 
     def loss(controller: Controller) -> tuple[Scalar, A2CLosses]:
@@ -108,17 +135,10 @@ def _control(
         losses = a2c_losses(*_gaussian(controller, steps), values, scaled, baseline + advantage)
         return a2c_total(a2c, losses), losses
 
-    transform, (controller_state, perception_state) = (
-        optimizer(a2c, hparams.rollouts),
-        learner.optimizer,
-    )
-    agent.controller, controller_state, losses = gradient_step(
-        transform, loss, agent.controller, controller_state
-    )
+    controller, state, losses = gradient_step(optimizer(a2c, updates), loss, controller, state)
     rates = mean_over_devices(jax.tree.map(jnp.mean, vars(steps.outcome)))
     metrics = {"policy_loss": losses.policy, "value_loss": losses.value, "entropy": losses.entropy}
-    frames = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), steps.backgrounds)
-    return Learner(agent, (controller_state, perception_state)), runner, frames, rates | metrics
+    return controller, state, rates | metrics
 
 
 def _gaussian(controller: Controller, steps: Transition) -> tuple[Array, Array]:
@@ -153,7 +173,7 @@ def _perceive(
             source = jnp.where(kind < PHOTO_FRACTION, photo, source)
         return source.astype(jnp.int32), keys[1:]
 
-    keys = as_key(key_data[:: _stride(hparams, len(key_data))])
+    keys = as_key(key_data[_drawn(hparams, len(key_data))])
     sources = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), frames)
     if photos is not None:
         sources = jax.tree.map(lambda *both: jnp.concatenate(both), sources, photos)
@@ -171,10 +191,11 @@ def _perceive(
     return Learner(agent, (controller_state, state)), metrics
 
 
-def _stride(hparams: Hyperparameters, own_environments: int) -> int:
-    """Return the spacing of rendered environments, such that each device has at least one."""
-    stride = hparams.a2c.environments // hparams.network.drawn_environments
-    return min(max(stride, 1), own_environments)
+def _drawn(hparams: Hyperparameters, own_environments: int) -> np.ndarray:
+    """Return a device's rendered environments, evenly spaced. If any is, each device has one."""
+    fraction = min(hparams.network.drawn_environments / hparams.a2c.environments, 1)
+    count = math.ceil(fraction * own_environments)
+    return np.arange(count) * own_environments // max(count, 1)
 
 
 def _perception_optimizer(hparams: Hyperparameters) -> optax.GradientTransformation:
