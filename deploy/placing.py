@@ -94,7 +94,10 @@ def _rise(model: ArmModel, start: np.ndarray) -> list[np.ndarray]:
     (point, rotation), clear = model.tool_pose(start), model.part.size[2] + OVER_PART
     if point[2] >= clear or -rotation[2, 2] < FROM_ABOVE:
         return []
-    return line(model, start, (np.append(point[:2], clear), rotation), TOLERANCES[-1])
+    above = np.append(point[:2], clear), rotation
+    with suppress(Refused):
+        return line(model, start, above)
+    return line(model, start, above, TOLERANCES[-1])
 
 
 def _plan(model: ArmModel, start: np.ndarray, place: Place, height: float) -> Plan:

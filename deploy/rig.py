@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import mujoco
+
 from deploy.errors import Sim2RealError
 from deploy.interfaces import Camera, Gripper, Robot
 from deploy.policy_file import PolicyInfo
 from deploy.policy_score import refuse_failed
 from deploy.safety.arm_model import ArmModel
 from deploy.safety.camera_guard import GuardedCamera
+from deploy.safety.jaws import Jaws
 from deploy.safety.safe_arm import SafeArm
 from deploy.safety.settings import Safety
 from deploy.solid import Solid
@@ -50,12 +53,10 @@ def safe_arm_for(
     info: PolicyInfo, robot: Robot, safety: Safety, gripper: Gripper | None
 ) -> SafeArm:
     """Return the arm, not yet connected. A robot that is also a `Gripper` needs no other."""
-    boxes = [*info.keep_out, *safety.keep_out]
-    model = ArmModel(info.mjcf, info.margin, boxes, Solid.of(info))
-    if gripper is None and model.jaws and isinstance(robot, Gripper):
-        gripper = robot
-    if gripper is None:  # Its checks are quicker without the part.
-        model = ArmModel(info.mjcf, info.margin, boxes)
+    if gripper is None and isinstance(robot, Gripper):
+        gripper = robot if Jaws.of(mujoco.MjModel.from_xml_string(info.mjcf)) else None
+    part = None if gripper is None else Solid.of(info)  # The checks are quicker without it.
+    model = ArmModel(info.mjcf, info.margin, [*info.keep_out, *safety.keep_out], part)
     return SafeArm(robot, model, safety, gripper)
 
 

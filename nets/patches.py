@@ -1,6 +1,5 @@
 """Space-to-depth and its inverse, and strided convolutions that use them to run fast on a CPU."""
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -18,6 +17,13 @@ def to_pixels(patches: Maps, side: int) -> Maps:
     _, rows, columns, size = patches.shape
     strips = patches.reshape(-1, columns, side, size // side).swapaxes(1, 2)
     return strips.reshape(-1, rows * side, columns * side, size // side**2)
+
+
+def neighbourhoods(maps: Maps) -> Maps:
+    """Return the channels of each whole 3x3 neighbourhood, side by side."""
+    _, rows, columns, _ = maps.shape
+    around = [maps[:, y : rows - 2 + y, x : columns - 2 + x] for y in range(3) for x in range(3)]
+    return jnp.concatenate(around, -1)
 
 
 class OverlappingConv(nnx.Module):
@@ -43,7 +49,7 @@ class OverlappingConv(nnx.Module):
 
 
 class HalvingConv(nnx.Module):
-    """An unpadded 5x5 convolution of stride 2, computed with stride 1 over 2x2 patches.
+    """An unpadded 5x5 convolution of stride 2, as one matrix product over 2x2 patches.
 
     On a CPU its gradient is several times faster than XLA's own. A `lateral` one, for a progressive
     network, is 6x6 with no bias, and is padded to give an output of the same size.
@@ -65,7 +71,6 @@ class HalvingConv(nnx.Module):
         odd, (side, *_, outputs) = maps.shape[1] % 2, self.kernel.shape
         squares = to_patches(jnp.pad(maps, ((0, 0), (0, odd), (0, odd), (0, 0))), 2)
         kernel = jnp.pad(self.kernel[...], ((0, 6 - side), (0, 6 - side), (0, 0), (0, 0)))
-        kernel = kernel.reshape(3, 2, 3, -1, outputs).swapaxes(1, 2).reshape(3, 3, -1, outputs)
-        layout = ("NHWC", "HWIO", "NHWC")
-        halved = jax.lax.conv_general_dilated(squares, kernel, (1, 1), "VALID", None, None, layout)
+        kernel = kernel.reshape(3, 2, 3, -1, outputs).swapaxes(1, 2).reshape(-1, outputs)
+        halved = neighbourhoods(squares) @ kernel
         return halved if self.bias is None else halved + self.bias[...]

@@ -7,17 +7,16 @@ import cv2
 import numpy as np
 
 from deploy.errors import Sim2RealError
-from deploy.kinematics import ToolPose
+from deploy.kinematics import ORIENTATION_WEIGHT, ToolPose
 from deploy.safety.arm_model import ArmModel
 from deploy.safety.safe_arm import SafeArm
 
 DETOUR_TRIES, POSE_TRIES = 100, 300
 LOWEST_TOOL, HIGHEST_GOAL = 0.09, 0.25  # Metres over the table.
 POSE_JITTER, PHOTO_SPACING = 0.18, 0.2  # Radians.
-ORIENTATION_WEIGHT = 0.1  # Low, since reaching a far goal matters more than pointing straight down.
+TOUR_WEIGHT = 0.1  # Of the orientation: reaching a far goal matters more than pointing down.
 LINE_SPACING, TURN_SPACING = 0.025, 0.2  # Metres and radians between a line's waypoints.
 SOLVED_METRES, SOLVED_DEGREES = 0.0005, 0.3
-EXACT_WEIGHT = 0.25  # Of the orientation, when it must be within SOLVED_DEGREES.
 HEIGHT_CHECKS = 12
 
 
@@ -38,9 +37,10 @@ def route(
     """
 
     def blocked(first: np.ndarray, second: np.ndarray) -> str | None:
-        poses = np.linspace(first, second, HEIGHT_CHECKS)
-        if lowest is not None and min(model.tool(pose)[2] for pose in poses) < lowest:
-            return "the tool would swing too low"
+        if lowest is not None:
+            poses = np.linspace(first, second, HEIGHT_CHECKS)
+            if min(model.tool(pose)[2] for pose in poses) < lowest:
+                return "the tool would swing too low"
         return model.refusal(first, second)
 
     refusal = blocked(start, goal)
@@ -59,7 +59,7 @@ def solved(
 ) -> np.ndarray:
     """Return the joints near the guess that give this pose to within `degrees`, or raise."""
     point, (_, across, pointing) = pose[0], pose[1].T
-    weight = EXACT_WEIGHT * SOLVED_DEGREES / degrees  # Slack in the tilt must not cost position.
+    weight = ORIENTATION_WEIGHT * SOLVED_DEGREES / degrees  # Slack must not cost position.
     found = model.solve(guess, point, pointing, across, weight, home_gain=0)
     exact = found.position_error < SOLVED_METRES and found.error_degrees < degrees
     if not exact or model.tool_pose(found.joints)[1][:, 1] @ across < 0:
@@ -103,7 +103,7 @@ def photo_tour(model: ArmModel, spots: np.ndarray) -> Iterator[np.ndarray]:
         for _ in range(POSE_TRIES):
             goal = np.array([*random.choice(spots), random.uniform(LOWEST_TOOL, HIGHEST_GOAL)])
             fraction = min(random.uniform(0, 1.5), 1)  # Policies spend longest near the goal.
-            at_goal = model.solve(model.home, goal, orientation_weight=ORIENTATION_WEIGHT).joints
+            at_goal = model.solve(model.home, goal, orientation_weight=TOUR_WEIGHT).joints
             pose = model.home + fraction * (at_goal - model.home)
             pose = np.clip(random.normal(pose, POSE_JITTER), model.low, model.high)
             count = int(np.abs(pose - current).max() / PHOTO_SPACING) + 2

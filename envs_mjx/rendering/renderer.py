@@ -45,7 +45,7 @@ class Renderer(struct.PyTreeNode):
     def translated(self, draw: Callable[[Scene], Images]) -> Images:
         """Return the images that `draw` makes of the scene, after any translator."""
         if self.translator is None:
-            return draw(self.scene)
+            return materialize(draw(self.scene))
         simulated = materialize(draw(self.fine or self.scene))
         return materialize(resized(self.translator(simulated), self.scene.camera.width))
 
@@ -124,7 +124,8 @@ class Renderer(struct.PyTreeNode):
         images = _only_if(self.ranges.shifts_camera, shift_camera, images)
         images = _only_if(limits.blur > 0, lambda x: jax.vmap(blurred)(x, samples), images)
         pixels = (255 * jax.vmap(exposed)(images, samples, steps) + 0.5).astype(jnp.int32)
-        return materialize(jnp.clip(pixels, 0, 255).astype(jnp.uint8)).transpose(0, 2, 3, 1)
+        planes = materialize(jnp.clip(pixels, 0, 255).astype(jnp.uint8))
+        return jnp.stack(jnp.unstack(planes, axis=1), -1)  # A CPU transposes bytes slowly.
 
     def _paint_arm(self, marked: Frame, image: Channels) -> Channels:
         """Recolour the arm. In `marked`, red is the painted shapes' light, and green all light."""

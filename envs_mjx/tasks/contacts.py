@@ -7,6 +7,7 @@ of the tool point.
 import mujoco
 import numpy as np
 
+from deploy.kinematics import ToolPose
 from deploy.safety.jaws import Jaws
 
 MOVE_S, GRIP_S, HOLD_S = 0.2, 0.6, 1.0
@@ -45,8 +46,6 @@ SCENE = """
   <sensor><contact geom1="table" data="force" reduce="netforce"/></sensor>
 </mujoco>
 """
-
-ToolPose = tuple[np.ndarray, np.ndarray]  # The tool point, and its rotation matrix.
 
 
 class Contacts:

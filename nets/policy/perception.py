@@ -11,7 +11,7 @@ import numpy as np
 from flax import nnx, struct
 from jaxtyping import Array, Float
 
-from nets.patches import Maps, to_patches
+from nets.patches import neighbourhoods, to_patches
 from nets.policy.controller import Mlp
 
 CELL = 4  # The side, in pixels, of the grid cells that both networks work on.
@@ -64,8 +64,8 @@ class Proposer(nnx.Module):
             [2 * change, 2 * hue, colour, _average_pool(patches.near_arm[:, None])], 1
         )
         maps = nnx.relu(self.cells(to_patches(planes.transpose(0, 2, 3, 1), CELL // 2)))
-        maps = nnx.relu(self.near(_neighbourhoods(maps)))
-        return self.far(_neighbourhoods(maps))[..., 0]
+        maps = nnx.relu(self.near(neighbourhoods(maps)))
+        return self.far(neighbourhoods(maps))[..., 0]
 
 
 class Locator(nnx.Module):
@@ -150,9 +150,3 @@ def _average_pool(planes: Array) -> Array:
     rows = planes.reshape(*rest, height // 2, 2, width)
     pairs = (rows[..., 0, :] + rows[..., 1, :]).reshape(*rest, height // 2, width // 2, 2)
     return (pairs[..., 0] + pairs[..., 1]) / 4
-
-
-def _neighbourhoods(maps: Maps) -> Maps:
-    _, rows, columns, _ = maps.shape
-    around = [maps[:, y : rows - 2 + y, x : columns - 2 + x] for y in range(3) for x in range(3)]
-    return jnp.concatenate(around, -1)

@@ -1,7 +1,5 @@
 """Our untranslated scene as a MuJoCo model: the same arm, table, cube and camera."""
 
-from dataclasses import replace
-
 import mujoco
 import numpy as np
 
@@ -10,13 +8,6 @@ import sim2real_jax as s2r
 SIZE, HALF_CUBE = 64, 0.03
 # Facets around a capsule, along it and across a face: MuJoCo's default, and few enough to be fast.
 FACETS = {"default facets": (28, 16, 4), "coarse facets": (8, 4, 1)}
-STILL_SCENE = replace(
-    s2r.preset("camera-only"),
-    shadows=False,
-    randomization=s2r.Randomization.none(),
-    task=s2r.TaskSettings(absent_share=0.0),
-    agent=s2r.AgentSettings(steady=False),
-)
 
 
 def scene_xml(robot: str, facets: str = "coarse facets") -> str:

@@ -15,7 +15,7 @@ import sim2real_jax as s2r
 
 def main(steps: int = 10_000_000, out: Path | None = None, as_json: AsJson = False) -> None:
     """With `out` the run is kept, with its curve.png, and a second call carries on."""
-    values = {"steps": steps, "evaluation_interval": steps // 40}
+    values = {"steps": steps, "evaluation_interval": 250_000}
     with tempfile.TemporaryDirectory() as scratch:
         settings = s2r.changed(s2r.preset("paper"), values)
         scores = s2r.train(robot="irb120", out=out or scratch, settings=settings).evaluation

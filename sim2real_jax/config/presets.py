@@ -154,7 +154,7 @@ PAPER = replace(
         critic_width=0,
     ),
     # A batch's gradient is less noisy than one worker's, and there are fewer updates.
-    a2c=replace(THESIS_A3C, environments=32, rollout_steps=8, learning_rate=3e-4),
+    a2c=replace(THESIS_A3C, environments=16, rollout_steps=5, learning_rate=3e-4),
     sicgan=SICGAN,
 )
 # No expert is imitated, so the reward says what to do. The other supervised losses teach seeing.

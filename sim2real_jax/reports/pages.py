@@ -99,10 +99,7 @@ def report_trials(
         "Paths": {"trajectories.png": "From the measured joints."},
         "Episodes": EPISODES,
     }
-    settings = options | {name: getattr(info, name) for name in SHOWN_OF_POLICY}
-    title = f"{folder.resolve().name}: trials on the {info.robot}"
-    metrics = headline(scores, tells_arrival)
-    return write_page(folder, Page(title, MEASURED, metrics, sections, settings))
+    return _on_the_arm(folder, "trials", info, headline(scores, tells_arrival), sections, options)
 
 
 def report_picks(
@@ -121,8 +118,14 @@ def report_picks(
         "Errors": {"errors.png": "An offset that all share points to the camera's calibration."},
         "Episodes": EPISODES,
     }
+    return _on_the_arm(folder, "picks", info, metrics, sections, options)
+
+
+def _on_the_arm(
+    folder: Path, what: str, info: PolicyInfo, metrics: dict, sections: dict, options: dict
+) -> Path:
     settings = options | {name: getattr(info, name) for name in SHOWN_OF_POLICY}
-    title = f"{folder.resolve().name}: picks on the {info.robot}"
+    title = f"{folder.resolve().name}: {what} on the {info.robot}"
     return write_page(folder, Page(title, MEASURED, metrics, sections, settings))
 
 

@@ -55,7 +55,7 @@ def test_a_value_that_equals_its_default_is_kept_however_it_is_given(from_flags,
             assert (each.steps, each.a2c.environments) == (2_000_000, 1024)
             assert (each.task.turn_spread, each.sicgan.updates) == (0, 150)
         assert alone.a2c.optimizer == "adam" and alone.sicgan.paired_weight == 0
-        assert on_gpu.tracking.drawn_environments == 256
+        assert on_gpu.tracking.drawn_environments == 1536
 
 
 @pytest.mark.parametrize("preset", ["default", "camera-only"])
