@@ -133,7 +133,7 @@ class Arm:
         model = self.model
         with quiet_mjx():
             local = mjx.kinematics(self.unchained_model, self.mjx_data.replace(qpos=joints))
-        rotations, positions = _world_frames(local.xmat, local.xpos, model.body_parentid)
+        rotations, positions = world_frames(local.xmat, local.xpos, model.body_parentid)
 
         def to_world(bodies: np.ndarray, points: Array, directions: Array) -> tuple[Array, Array]:
             parents = model.body_parentid[bodies]
@@ -161,7 +161,7 @@ def quiet_mjx() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore", category=FutureWarning)
 
 
-def _world_frames(rotations: Array, positions: Array, parents: np.ndarray) -> tuple[Array, Array]:
+def world_frames(rotations: Array, positions: Array, parents: np.ndarray) -> tuple[Array, Array]:
     """Compose frames that are relative to their parents into world frames, by pointer doubling."""
     while parents.any():
         above = rotations[parents]

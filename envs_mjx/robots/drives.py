@@ -11,8 +11,8 @@ import mujoco
 import numpy as np
 
 from deploy.safety.arm_model import STEP_FRACTION
-from envs_mjx.arrays import Joints
-from envs_mjx.robots.arm import Arm, mjx, on_local_device, quiet_mjx
+from envs_mjx.arrays import Joints, materialize, rotate
+from envs_mjx.robots.arm import Arm, mjx, on_local_device, quiet_mjx, world_frames
 from envs_mjx.settings import Control
 
 STEP_S, SUBSTEPS = 0.25, 5
@@ -20,6 +20,11 @@ TORQUE_FRACTION = 0.3  # The published largest torque: newton metres for each ra
 # With this friction, the largest torque's top speed is one largest step in each step.
 MOTOR_DAMPING = TORQUE_FRACTION / STEP_FRACTION * STEP_S
 SERVO_STIFFNESS, SERVO_DAMPING = 600.0, 60.0
+# What `mjx.step` does after the kinematics, for a model with no constraints.
+DYNAMICS = (
+    *(mjx.com_pos, mjx.crb, mjx.factor_m, mjx.transmission),
+    *(mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration),
+)
 
 
 def drive(
@@ -34,10 +39,33 @@ def drive(
 
     def substep(_: int, motion: tuple[Joints, Joints]) -> tuple[Joints, Joints]:
         with quiet_mjx(), jax.default_matmul_precision("highest"):
-            data = mjx.step(model, blank.replace(qpos=motion[0], qvel=motion[1], ctrl=command))
+            data = _posed(arm, blank.replace(qpos=motion[0], qvel=motion[1], ctrl=command))
+            for stage in DYNAMICS:
+                data = stage(model, data)
+            data = mjx.euler(model, data.replace(qacc=data.qacc_smooth))
         return data.qpos, data.qvel
 
     return jax.lax.fori_loop(0, SUBSTEPS, substep, (joints, speeds))
+
+
+def _posed(arm: Arm, data: mjx.Data) -> mjx.Data:
+    """Fill in the frames that the dynamics read.
+
+    On a CPU, `mjx.step` would spend nine tenths of its time on these, since XLA computes each link
+    anew for every link after it.
+    """
+    model, local = arm.model, mjx.kinematics(arm.unchained_model, data)
+    frames = world_frames(local.xmat, local.xpos, model.body_parentid)
+    rotations, positions = map(materialize, frames)
+    above, origins = rotations[model.body_parentid], positions[model.body_parentid]
+    return data.replace(
+        xmat=rotations,
+        xpos=positions,
+        ximat=materialize(above @ local.ximat),
+        xipos=materialize(origins + rotate(above, local.xipos)),
+        xanchor=origins[model.jnt_bodyid] + rotate(above[model.jnt_bodyid], local.xanchor),
+        xaxis=rotate(above[model.jnt_bodyid], local.xaxis),
+    )
 
 
 def coasting(arm: Arm, control: Control, speeds: Joints) -> Joints:

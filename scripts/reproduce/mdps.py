@@ -20,6 +20,7 @@ import sim2real_jax as s2r
 from envs_mjx.arrays import choose
 from envs_mjx.keys import new_key
 from nets.policy.controller import Mlp
+from train.devices import brief_jit
 from train.rl.a2c import optimizer
 from train.rl.a2c_loss import a2c_losses, a2c_total, advantages
 
@@ -37,9 +38,9 @@ PUBLISHED = {
 MDPS = tuple(dict.fromkeys(name for name, _ in PUBLISHED))
 # The discount is the thesis's. The scale brings its rewards to about 1.
 A2C = s2r.A2CSettings(
-    environments=500, rollout_steps=5, discount=0.99, trace_decay=0.8, reward_scale=0.02
+    environments=250, rollout_steps=5, discount=0.99, trace_decay=0.8, reward_scale=0.02
 )
-ROUNDS = 2  # Of evaluation episodes, in every environment.
+ROUNDS = 4  # Of evaluation episodes, in every environment.
 
 
 def observed(task, state):
@@ -53,12 +54,12 @@ def log_probabilities(task, actor, features):
     return jax.nn.log_softmax(logits.reshape(*logits.shape[:-1], task.arm.joint_count, -1))
 
 
-@jax.jit
+@brief_jit
 def fresh_states(task, seed):
     return jax.vmap(task.reset)(jax.random.split(new_key(seed), A2C.environments))
 
 
-@jax.jit
+@brief_jit
 def act(task, actor, states, fresh, noise):
     """Step with Gumbel noise on the choices, and restart the episodes that end."""
     features = jax.vmap(partial(observed, task))(states)
@@ -68,7 +69,7 @@ def act(task, actor, states, fresh, noise):
     return choose(outcome.ended, fresh, after), after.distance, (features, choice, outcome)
 
 
-@jax.jit
+@brief_jit
 def update(task, networks, state, steps, last, updates):
     features, choice, outcome = jax.tree.map(lambda *each: jnp.stack(each), *steps)
     outcome = outcome.replace(reward=A2C.reward_scale * outcome.reward)
@@ -112,7 +113,7 @@ def nearest_distances(task, steps: int, seed: int) -> np.ndarray:
 
 
 def main(
-    mdps: tuple[str, ...] = MDPS, steps: int = 1_500_000, seed: int = 0, as_json: AsJson = False
+    mdps: tuple[str, ...] = MDPS, steps: int = 750_000, seed: int = 0, as_json: AsJson = False
 ) -> None:
     rows = []
     for (name, control), published in PUBLISHED.items():
