@@ -37,15 +37,21 @@ def policy_bytes(run: RunFolder, encoder: Any = None) -> bytes:
     return export_policy(world, actor, metadata, to_simulated, side, sources)
 
 
+def camera_slack(settings: Settings, position: np.ndarray, reference: Any) -> float:
+    """Return the degrees by which the view may shift. `reference` is the capture's, as JSON."""
+    if settings.tracks and reference and not ViewReference.from_json(reference).background_match:
+        return 0.0  # The stabilizer cannot undo a turn against a blank background.
+    ranges = settings.randomization
+    return float(
+        ranges.knock_degrees + np.degrees(ranges.knock_distance / np.linalg.norm(position))
+    )
+
+
 def policy_info(run: RunFolder, settings: Settings, world: World) -> PolicyInfo:
     arm, task, ranges = world.task.arm, settings.task, settings.randomization
     camera = run_camera(run)
-    shift_degrees = np.degrees(ranges.knock_distance / np.linalg.norm(camera.position))
     calibration = None if run.capture_digest is None else run.calibration.read()
-    slack = float(ranges.knock_degrees + shift_degrees)
-    reference = calibration and calibration.view_reference
-    if settings.tracks and reference and not ViewReference.from_json(reference).background_match:
-        slack = 0.0  # The stabilizer cannot undo a turn against a blank background.
+    slack = camera_slack(settings, camera.position, calibration and calibration.view_reference)
     knowledge = run.knowledge.read_if_present()
     return PolicyInfo(
         robot=run.robot,

@@ -1,8 +1,9 @@
 """Resuming, sweeps and a user's reward, with the tracking policy's learner."""
 
+import jax
 import numpy as np
 import pytest
-from runs import TINY_TRACKING_FILE, metrics, weights
+from runs import TINY_TRACKING_FILE, agent_of, metrics, weights
 
 import sim2real_jax as s2r
 from sim2real_jax.runs import checkpoints
@@ -39,11 +40,19 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_logs(alone, tmp_path
 
 
 def test_a_trial_of_a_sweep_begins_as_it_would_alone(alone, tmp_path):
-    vary = {"tilt_reward": [TINY.task.tilt_reward, 5.0]}
+    vary = {"margin": [TINY.task.margin], "tilt_reward": [TINY.task.tilt_reward, 5.0]}
     s2r.sweep(vary, robot="irb120", out=tmp_path, settings=TINY, seeds=1, early_stopping=False)
     same, other = (metrics(tmp_path / "members" / f"{number}-seed-0")[0] for number in (1, 2))
     np.testing.assert_allclose(same.tolist(), metrics(alone)[0].tolist(), rtol=2e-3, atol=1e-4)
     assert other["reward"] != pytest.approx(same["reward"], abs=1e-3)
+
+
+def test_a_sweep_of_controllers_shares_one_perception(alone, tmp_path):
+    s2r.sweep({"discount": [0.5, 0.9]}, robot="irb120", out=tmp_path, settings=TINY, seeds=1)
+    first, second = (agent_of(tmp_path / "members" / f"{n}-seed-0") for n in (1, 2))
+    for agent in (first, second):
+        jax.tree.map(np.testing.assert_array_equal, agent.perception, agent_of(alone).perception)
+    assert np.any(first.controller.actor.last.bias[...] != second.controller.actor.last.bias[...])
     assert s2r.Policy(s2r.export(tmp_path / "members" / "1-seed-0")).takes_joints
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ from envs_mjx.arrays import resized
 from envs_mjx.rendering.scene import published_camera
 from envs_mjx.robots import built_in_models
 from envs_mjx.robots.arm import load_arm
+from nets.gan.generator import Backdrop
+from nets.patches import to_patches, to_pixels
 from train.calibration.photo_model import on_black
 from train.calibration.poses import random_poses
-from train.gan.metrics import histogram_distances, measure
+from train.gan.metrics import arm_error, histogram_distances, measure
 from train.gan.pairs import draw, in_chunks
 
 BLUE, SAND = np.array([0.1, 0.2, 0.8]), np.array([0.7, 0.6, 0.4])
@@ -75,3 +79,22 @@ def test_shrinking_a_translation_matches_opencv(side):
     images = np.random.default_rng(0).random((1, side, side, 3), np.float32)
     expected = cv2.resize(images[0], (64, 64), interpolation=cv2.INTER_AREA)
     np.testing.assert_allclose(resized(images, 64)[0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("opacity", "fails"), [(0.9, False), (0.2, True)])
+def test_a_see_through_arm_fails_by_its_own_pixels(drawn, opacity, fails):
+    true, solid = photographed(drawn), drawn.mask[drawn.mask > 0.5].mean()
+    faint = photographed(drawn, arm=opacity * BLUE + (1 - opacity) * SAND)
+    errors = [arm_error(drawn.mask, images, true) for images in (faint, SAND)]
+    assert errors[0] == pytest.approx((1 - opacity) * solid * np.abs(BLUE - SAND).mean(), rel=0.02)
+    measures = replace(measure(drawn, true, true), arm_error=errors[0], armless_error=errors[1])
+    assert ("reproduce the arm" in (measures.fault or "")) == fails
+
+
+def test_a_generator_starts_with_an_arm_that_hides_any_background(drawn):
+    mask, green = drawn.mask[..., None], np.float32([0.1, 0.55, 0.2])
+    room, change = np.random.default_rng(0).random((64, 64, 3), np.float32), mask * (0.5 - green)
+    backdrop = Backdrop(0 * room + green, room, 4, 1)
+    backdrop.start_opaque(change, drawn.mask, mask * BLUE)
+    composed = backdrop.compose(to_patches(2 * change, 4), np.zeros((24, 16, 16, 96), np.float32))
+    np.testing.assert_allclose(to_pixels(composed, 4), mask * BLUE + (1 - mask) * room, atol=1e-3)

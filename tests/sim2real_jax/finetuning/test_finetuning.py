@@ -6,11 +6,15 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from runs import agent_of, metrics, untrained_copy
 
 import sim2real_jax as s2r
 from deploy.safety.arm_model import ArmModel
+from nets.policy.progressive import Student
+from sim2real_jax.finetuning.command import _finetuning_settings
 from sim2real_jax.finetuning.loop import is_no_worse
+from sim2real_jax.runs.folder import RunFolder
 
 PLAN = s2r.FewShotSettings(
     steps=60, updates_a_step=1.5, evaluation_interval=30, evaluation_episodes=3
@@ -80,3 +84,18 @@ def test_finetune_resumes_after_a_fault(tiny_run, clean_capture, tmp_path, metho
     result = finetune(tiny_run, cell, clean_capture, tmp_path, plan)
     assert result.teacher.median_error_cm == saved["evaluations"][0]["median_error_cm"]
     assert_safe_and_best_kept(result, cell, tiny_run, tmp_path)
+
+
+def test_the_published_method_has_the_thesis_task_critic_and_column(tiny_run):
+    settings = _finetuning_settings(RunFolder.open(tiny_run), replace(PLAN, method="published"))
+    task, a2c = s2r.environment(settings=settings).task, settings.a2c
+    distances, no = np.float32([0.04, 0.3]), np.zeros(2, bool)
+    rewards = task.reward(distances + 0.1, distances, no, distances < 0.05, no, np.array([9, 9]))
+    np.testing.assert_allclose(rewards, [70, -((2 * 0.3) ** 2)], rtol=1e-5)
+    assert (task.settings.goal_height, task.settings.hold_steps) == (0.03, 1)
+    assert (a2c.learning_rate, a2c.reward_scale, a2c.rollout_steps) == (1e-4, 1, 12)
+    teacher = agent_of(tiny_run)
+    student = jax.eval_shape(lambda: Student(teacher, settings.student, rngs=nnx.Rngs(0)))
+    assert teacher.privileged_critic and not student.privileged_critic
+    assert student.critic.in_features == student.actor.in_features
+    assert (student.encoder.first.bias.shape, student.gates_from_memory.in_features) == ((8,), 16)

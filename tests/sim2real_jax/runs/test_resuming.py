@@ -49,6 +49,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_logs(
     ]
     with pytest.raises(s2r.Sim2RealError, match=r"begun with a2c\.discount 0\.9, not 0\.5"):
         train(tmp_path, discount=0.5)
+    assert s2r.export(tmp_path) == tmp_path / "policy-400.onnx"
+    assert s2r.Policy(tmp_path / "policy-400.onnx").info.score.episodes == 40
     train(tmp_path)
 
     assert noted[30] == 25 and not (tmp_path / "unfinished").exists()

@@ -8,12 +8,14 @@ import jax
 import numpy as np
 import pytest
 from runs import TINY, TINY_FILE, example, metrics, weights
+from scipy import stats
 
 import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
 from sim2real_jax.runs import checkpoints
 from sim2real_jax.runs.training_log import TrainingLog
-from sim2real_jax.sweeps import slots
+from sim2real_jax.sweeps import slots, stages
+from sim2real_jax.sweeps.ranking import interval
 from sim2real_jax.sweeps.stopping import is_poor
 from train.rl.trainer import Trainer
 
@@ -141,3 +143,32 @@ def test_other_shapes_make_other_groups_and_a_capture_is_shared(clean_capture, t
     s2r.sweep(vary, robot="irb120", **where, settings=settings, seeds=2, at_once=2)
     trial = (tmp_path / "members" / "2-seed-1").rename(tmp_path / "moved")
     assert len(s2r.Policy(s2r.export(trial)).blank_memory) == 2 * 16
+
+
+def test_the_interval_counts_the_episodes_as_well_as_the_seeds():
+    wilson = stats.binomtest(0, 80).proportion_ci(method="wilson")
+    assert interval([0.0, 0.0], 80) == pytest.approx((0, wilson.high), abs=1e-4)
+    rates = [0.4, 0.5, 0.6]
+    student = stats.ttest_1samp(rates, 0).confidence_interval()
+    assert interval(rates, 3000) == pytest.approx(student, abs=1e-4)
+
+
+def test_a_varied_preset_keeps_what_the_user_gave():
+    given = s2r.changed(s2r.Settings(), {"steps": 640, "sicgan.updates": 4})
+    found = stages.applied(given, {"preset": "cyclegan-small", "translate": False})
+    assert (found.steps, found.sicgan.updates, found.translate) == (640, 4, False)
+    assert found.sicgan.generator.family == "cyclegan" and not found.tracks
+
+
+@pytest.mark.slow
+@pytest.mark.unoptimized
+def test_an_ablation_fits_each_translator_once(clean_capture, tmp_path, capsys):
+    settings = s2r.changed(TINY, {"sicgan.updates": 4, "check_translator": False, "steps": 64})
+    vary = {"translate": [True, False], "distil.frames": [100, 200]}
+    how = {"robot": "irb120", "out": tmp_path, "capture": clean_capture, "settings": settings}
+    ranking = s2r.sweep(vary, **how, seeds=1).ranking
+    assert capsys.readouterr().err.count("Fitting the translator...") == 1
+    assert [s2r.settings_of(row.best_run).translate for row in ranking] == [
+        row.values["translate"] for row in ranking
+    ]
+    assert len(ranking) == 4 and s2r.sweep(vary, **how, seeds=1).ranking == ranking
