@@ -129,9 +129,10 @@ class Hover(Reach):
     def _tilt_cost(self, pose: Pose) -> Scalar:
         return self.settings.tilt_reward * (jnp.log(tilt(pose) + FINEST_TILT) + 2 * tilt(pose))
 
-    def _posture_cost(self, pose: Pose) -> Scalar:
+    def _posture_cost(self, pose: Pose, joints: slice = slice(None)) -> Scalar:
         """Without it, an arm that starts folded over reaches backwards and gets stuck."""
         from_home = 2 * jnp.abs(pose.joints - self.arm.home) / (self.arm.high - self.arm.low)
+        from_home = from_home[joints]
         return self.settings.posture_reward * jnp.sum(jnp.maximum(from_home - FREE_TRAVEL, 0) ** 2)
 
     def _gap_to_target(self, pose: Pose, target: Box, present: Flag) -> Scalar:

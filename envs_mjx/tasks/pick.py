@@ -21,6 +21,7 @@ TWIST_LEVER = 0.02  # Metres of the fingers' clearance that a radian takes up.
 # there to the grasp over these fractions of the fingers' clearance.
 WIDE_FUNNEL, NARROW_FUNNEL = (0.025, 0.09), (0.45, 0.85)
 GRASP_REWARD, GRASP_SCALE, MISS_COST = 2.0, 0.012, 1.0
+ROLL_MARGIN, LEAST_UPRIGHT = 0.1, 0.5  # Radians from the last joint's limits; its axis's z.
 LEAST_HELD = 0.5  # Of the part's width. Fingers that close further have missed.
 
 
@@ -169,7 +170,8 @@ class Pick(Hover):
             picking = settings.progress_reward * remaining + settings.precision_reward * near
             waiting = settings.progress_reward * length(before.goal - pose.tool)
             aims = jnp.where(before.present, picking + turned + self._tilt_cost(pose), waiting)
-            return aims + self._posture_cost(pose)
+            # The last joint is left free, or its pull towards home would stall a wide twist.
+            return aims + self._posture_cost(pose, slice(-1))
 
         grasp = jnp.append(belief.centre[:2], self.grasp_height)
         centred = jnp.exp(-length(grasp - before.pose.tool) / GRASP_SCALE)
@@ -186,12 +188,21 @@ class Pick(Hover):
         return state.replace(goal=self.waypoint(state.pose, self.true_belief(state), state.grip))
 
     def _twist(self, pose: Pose, yaw: Scalar) -> Scalar:
-        """Return the least turn about the vertical that sets the fingers across the part."""
+        """Return the least turn about the vertical that sets the fingers across the part.
+
+        If that would take the last joint to its limit, it is the least turn the other way.
+        """
         symmetry = self.part.symmetry
         if not symmetry:
             return 0 * yaw
         turn = symmetry * (yaw + np.pi / 2 - jnp.arctan2(pose.across[1], pose.across[0]))
-        return jnp.arctan2(jnp.sin(turn), jnp.cos(turn)) / symmetry
+        twist, arm = jnp.arctan2(jnp.sin(turn), jnp.cos(turn)) / symmetry, self.arm
+        upright = pose.joint_axes[-1, 2]
+        rolls = jnp.where(jnp.abs(upright) > LEAST_UPRIGHT, jnp.sign(upright), 0.0)
+        end = pose.joints[-1] + rolls * twist
+        over = jnp.where(end > arm.high[-1] - ROLL_MARGIN, 1.0, 0.0)
+        under = jnp.where(end < arm.low[-1] + ROLL_MARGIN, 1.0, 0.0)
+        return twist + rolls * (under - over) * 2 * np.pi / symmetry
 
     def _misalignment(self, pose: Pose, belief: Belief) -> Scalar:
         """Return the metres of clearance used up. The safety layer's largest tilt uses all."""

@@ -1,7 +1,7 @@
 """The published network on the published task, from pixels and its reward alone (thesis, 4.2.2).
 
 Published, for M2 under position control after 8 million steps of A3C: 99.6% within 5 cm, and 99.98%
-within 10 cm. `--preset paper` changes only how the steps are batched, and the learning rate.
+within 10 cm. `--preset paper` changes the batch, the learning rate and the scale of the returns.
 """
 
 import tempfile

@@ -138,6 +138,13 @@ THESIS_A3C = A2CSettings(
     landmark_weight=0.0,
     gradient_limit=40.0,
 )
+
+
+def with_reward_scale(a2c: A2CSettings, scale: float) -> A2CSettings:
+    """Scale the entropy bonus with the reward, so that the policy's objective stays the same."""
+    return replace(a2c, reward_scale=scale, entropy_weight=round(scale * a2c.entropy_weight, 9))
+
+
 PAPER = replace(
     CAMERA_ONLY,
     steps=70_000_000,
@@ -153,8 +160,11 @@ PAPER = replace(
         head_width=0,
         critic_width=0,
     ),
-    # A batch's gradient is less noisy than one worker's, and there are fewer updates.
-    a2c=replace(THESIS_A3C, environments=16, rollout_steps=5, learning_rate=3e-4),
+    # An update has two episodes' worth of steps. Their returns are bootstrapped, and unscaled those
+    # drive the LSTM into saturation, after which the agent is blind.
+    a2c=replace(
+        with_reward_scale(THESIS_A3C, 0.02), environments=16, rollout_steps=5, learning_rate=2e-4
+    ),
     sicgan=SICGAN,
 )
 # No expert is imitated, so the reward says what to do. The other supervised losses teach seeing.

@@ -17,7 +17,7 @@ from envs_mjx.settings import Randomization
 from envs_mjx.tasks.mdps import MDPS
 from nets.settings import ColumnSettings
 from sim2real_jax.config.checks import check_group
-from sim2real_jax.config.presets import THESIS_A3C, preset
+from sim2real_jax.config.presets import THESIS_A3C, preset, with_reward_scale
 from sim2real_jax.config.robots import RobotModel, as_captured
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.config.serialization import first_difference
@@ -144,7 +144,7 @@ def _finetuning_settings(teacher: RunFolder, plan: FewShotSettings) -> Settings:
         task = replace(task, **{name: getattr(MDPS["m2"], name) for name in OF_PUBLISHED_TASK})
         # A critic that comes from the teacher keeps the scale that it learnt.
         scale = 1.0 if settings.agent.critic_width else a2c.reward_scale
-        a2c = replace(THESIS_A3C, rollout_steps=task.horizon, reward_scale=scale)
+        a2c = replace(with_reward_scale(THESIS_A3C, scale), rollout_steps=task.horizon)
         student = ColumnSettings() if student == ROBOT_STUDENT else student
         student = replace(student, privileged_critic=False)
     return replace(

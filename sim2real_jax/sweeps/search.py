@@ -14,6 +14,11 @@ from deploy.errors import Sim2RealError
 from sim2real_jax.config.files import full_name, hints, typed
 from sim2real_jax.config.presets import preset
 
+# Training takes these as arguments. Any other setting may change a stage that comes before it.
+OF_TRAINING = (
+    *("task.", "randomization.", "tracking.", "agent.", "a2c."),
+    *("steps", "image_size", "shadows", "evaluation_", "export"),
+)
 PRESET = "preset"
 MOST_TRIALS = 1000
 LOGARITHMIC_SPAN = 10
@@ -122,7 +127,10 @@ def _typed(name: str, value: Any) -> Any:
 
 def _varied_name(given: str) -> str:
     names = [name for name, hint in hints().items() if hint is not Any and name != "task.part"]
-    name = full_name(given, [*names, PRESET])
+    try:  # A short name such as learning-rate means the agent's, if that has one.
+        name = full_name(given, [each for each in names if each.startswith(OF_TRAINING)])
+    except Sim2RealError:
+        name = full_name(given, [*names, PRESET])
     if name == "seed":
         raise Sim2RealError("Give --seeds, the number of them. They count up from --seed.")
     if name == "policy":

@@ -8,14 +8,9 @@ from sim2real_jax.config.presets import preset
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.config.serialization import first_difference
 from sim2real_jax.runs.folder import RunFolder
-from sim2real_jax.sweeps.search import PRESET, Values
+from sim2real_jax.sweeps.search import OF_TRAINING, PRESET, Values
 
-# Training takes these as arguments. Any other setting may change a stage that comes before it.
-OF_TRAINING = (
-    *("task.", "randomization.", "tracking.", "agent.", "a2c."),
-    *("steps", "image_size", "shadows", "evaluation_", "export"),
-)
-EXCEPT = ("task.kind", "tracking.target_pixels")
+EXCEPT = ("task.kind", "tracking.target_pixels")  # These change the robot and the empty cell.
 # Perception learns the same whatever these are.
 OF_CONTROLLER = (
     *(f"a2c.{name}" for name in ("learning_rate", "schedule", "optimizer", "reward_scale")),

@@ -105,3 +105,13 @@ def test_the_fingers_stay_over_a_part_until_they_are_lined_up(act, model, offset
 def test_a_part_that_the_fingers_cannot_take_is_refused(picking_mjcf, size, cause):
     with pytest.raises(s2r.Sim2RealError, match=cause):
         with_part(with_box(size), None, picking_mjcf)
+
+
+@pytest.mark.parametrize(("roll", "turn"), [(300, 30), (380, -60), (-380, 30)])
+def test_the_fingers_turn_the_other_way_at_the_last_joints_limit(picking_mjcf, model, roll, turn):
+    """A block needs 30 degrees more of the last joint, which ends at 400."""
+    task = Pick(load_arm(picking_mjcf), with_box((0.04, 0.04, 0.04)).task)
+    joints = np.append(over(model, 0.1)[:5], np.radians(roll))
+    across = model.tool_pose(joints + np.radians(30) * np.eye(6)[5])[1][:, 1]
+    twist = task._twist(task.arm.pose(np.float32(joints)), np.arctan2(across[1], across[0]))
+    assert -np.degrees(twist) == pytest.approx(turn, abs=0.5)  # The joint's axis points down.

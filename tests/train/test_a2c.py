@@ -17,6 +17,7 @@ from envs_mjx.settings import TaskSettings
 from envs_mjx.tasks.reach import Outcome, Reach
 from nets.policy.recurrent_agent import Decision
 from sim2real_jax import preset
+from sim2real_jax.config.presets import THESIS_A3C
 from train.devices import mesh_for
 from train.rl.a2c_loss import Targets, advantages, measure_losses, spread_over_bins, total_loss
 from train.rl.trainer import Hyperparameters, Trainer
@@ -92,7 +93,9 @@ def test_the_published_hyperparameters_learn_the_value_of_endless_reward_despite
     scene = simulated_scene(arm, published_camera(arm, 32), shadows=False)
     world = World(Reach(arm, always_rewarded), Renderer(scene, Ranges.of(paper.randomization)))
     network = replace(paper.agent, dense_width=16, memory_width=16)
-    settings = replace(paper.a2c, rollout_steps=4, discount=0.5, learning_rate=1e-3)
+    settings = replace(
+        THESIS_A3C, environments=8, rollout_steps=4, discount=0.5, learning_rate=1e-3
+    )
     trainer = Trainer(
         world, Hyperparameters.of(world, network, settings, 12_800, seed=0), mesh_for(8)
     )

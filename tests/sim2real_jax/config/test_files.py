@@ -154,8 +154,10 @@ def test_a_bad_sweep_is_refused_before_anything_is_written(tmp_path, flags, mess
     assert message in stopped.value.code and not (tmp_path / "sweep").exists()
 
 
-def test_the_interval_over_seeds_is_students():
+def test_the_interval_is_students_over_seeds_or_wilsons_over_episodes():
     fractions = [0.5, 0.56, 0.61, 0.52]
     expected = stats.ttest_1samp(fractions, 0).confidence_interval(0.95)
-    assert interval(fractions) == pytest.approx(tuple(expected), abs=1e-4)
-    assert interval([0.5]) == (None, None)
+    assert interval(fractions, 4000) == pytest.approx(tuple(expected), abs=1e-4)
+    assert interval([0.5], 1000) == (None, None)
+    wilson = stats.binomtest(0, 80).proportion_ci(method="wilson")
+    assert interval([0.0, 0.0], 80) == pytest.approx((0, wilson.high), abs=1e-4)

@@ -11,7 +11,8 @@ from sim2real_jax.config.user_code import learning_from_reward
 def test_the_defaults_are_those_of_the_design():
     on_cpu, on_gpu = (for_device(with_policy_chosen(s2r.Settings()), b) for b in ("cpu", "gpu"))
     assert on_cpu.tracks and on_cpu.translate and on_cpu.a2c.imitation_weight == 0
-    assert (on_cpu.a2c.environments, on_gpu.a2c.environments) == (1024, 4096)
+    assert (on_cpu.a2c.environments, on_gpu.a2c.environments) == (1024, 2048)
+    assert on_gpu.tracking.drawn_environments > on_gpu.a2c.environments / 2
     assert on_cpu.steps / on_cpu.a2c.batch == on_gpu.steps / on_gpu.a2c.batch
     chosen = s2r.changed(s2r.Settings(), {"environments": 512, "steps": 1000})
     assert for_device(chosen, "gpu").a2c == chosen.a2c and for_device(chosen, "gpu").steps == 1000

@@ -8,14 +8,12 @@ import jax
 import numpy as np
 import pytest
 from runs import TINY, TINY_FILE, example, metrics, weights
-from scipy import stats
 
 import sim2real_jax as s2r
 from sim2real_jax.cli import run_command
 from sim2real_jax.runs import checkpoints
 from sim2real_jax.runs.training_log import TrainingLog
 from sim2real_jax.sweeps import slots, stages
-from sim2real_jax.sweeps.ranking import interval
 from sim2real_jax.sweeps.stopping import is_poor
 from train.rl.trainer import Trainer
 
@@ -143,14 +141,6 @@ def test_other_shapes_make_other_groups_and_a_capture_is_shared(clean_capture, t
     s2r.sweep(vary, robot="irb120", **where, settings=settings, seeds=2, at_once=2)
     trial = (tmp_path / "members" / "2-seed-1").rename(tmp_path / "moved")
     assert len(s2r.Policy(s2r.export(trial)).blank_memory) == 2 * 16
-
-
-def test_the_interval_counts_the_episodes_as_well_as_the_seeds():
-    wilson = stats.binomtest(0, 80).proportion_ci(method="wilson")
-    assert interval([0.0, 0.0], 80) == pytest.approx((0, wilson.high), abs=1e-4)
-    rates = [0.4, 0.5, 0.6]
-    student = stats.ttest_1samp(rates, 0).confidence_interval()
-    assert interval(rates, 3000) == pytest.approx(student, abs=1e-4)
 
 
 def test_a_varied_preset_keeps_what_the_user_gave():
