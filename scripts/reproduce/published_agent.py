@@ -13,7 +13,7 @@ from rows import AsJson, print_rows, row
 import sim2real_jax as s2r
 
 
-def main(steps: int = 10_000_000, out: Path | None = None, as_json: AsJson = False) -> None:
+def main(steps: int = 2_000_000, out: Path | None = None, as_json: AsJson = False) -> None:
     """With `out` the run is kept, with its curve.png, and a second call carries on."""
     values = {"steps": steps, "evaluation_interval": 250_000}
     with tempfile.TemporaryDirectory() as scratch:

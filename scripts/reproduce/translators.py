@@ -1,8 +1,8 @@
 """The paper's experiment (Güitta-López et al. 2025, section 5): unpaired translation, zero-shot.
 
-Each translator is fitted without pairs. The published network then learns, on its frames, to reach
-the centre of a red cube. With no translator it learns on the published ground and sky. Unlike the
-paper's, the translators are small and the network also imitates a controller that knows the state.
+Each translator is fitted without pairs. An agent then learns, on its frames, to reach the centre of
+a red cube. With no translator it learns on the published ground and sky. Unlike the paper's, the
+translators are small, and the agent is our camera-only one, which imitates a controller.
 
 Published, for the real IRB120: the histogram distances of table 4, here as the simulated frames'
 over the translated ones', and 15.8% within 10 cm with no translator.
@@ -27,17 +27,16 @@ PUBLISHED_GAINS = {
     "uvcgan": round(np.mean(UNTRANSLATED / [0.0003, 0.0007, 0.0009]), 1),
 }
 PUBLISHED_SUCCESS = {"none": 15.8}
-LEARNER = {"learning_rate": 1e-3, "reward_scale": 0.02, "value_weight": 0.05}
 
 
 def settings_for(translator: str, steps: int, updates: int) -> s2r.Settings:
-    paper, ours = s2r.preset("paper"), s2r.preset("camera-only")
-    sicgan = ours.sicgan if translator == "none" else s2r.preset(f"{translator}-small").sicgan
+    task = s2r.preset("m2")
+    sicgan = task.sicgan if translator == "none" else s2r.preset(f"{translator}-small").sicgan
     return replace(
-        paper,
+        task,
         steps=steps,
-        evaluation_interval=steps,
-        a2c=replace(ours.a2c, **LEARNER),
+        seed=s2r.preset("paper").seed,
+        evaluation_episodes=200,
         sicgan=replace(sicgan, updates=updates),
         check_translator=False,  # A failed translator's policy is a result too.
     )
@@ -47,8 +46,8 @@ def main(
     capture: Path | None = None,
     out: Path | None = None,
     translators: tuple[str, ...] = TRANSLATORS,
-    steps: int = 300_000,
-    updates: int = 6400,
+    steps: int = 40_000,
+    updates: int = 3200,
     episodes: int = 100,
     as_json: AsJson = False,
 ) -> None:

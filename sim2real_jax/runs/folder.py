@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 import mujoco
+import numpy as np
 from filelock import FileLock, Timeout
 
 from deploy.errors import Fields, Sim2RealError, check_format, reading
@@ -25,6 +27,7 @@ from train.settings import FewShotSettings
 
 FORMAT_VERSION = 2
 LOCK, UNFINISHED = ".lock", "unfinished"
+NUMBER = re.compile(r"(-?\d+\.?\d*(?:e-?\d+)?)")
 LIBRARIES = ("sim2real-jax", "jax", "jaxlib", "flax", "optax", "mujoco-mjx", "numpy", "jax2onnx")
 
 
@@ -126,7 +129,7 @@ class RunFolder:
             return refuse_if_used(self.path)
         found = RunFolder.open(self.path)
         may_change = any_workspace or not self._depends_on_workspace()
-        if may_change and found != self and _without_area(found.mjcf) == _without_area(self.mjcf):
+        if may_change and found != self and same_but_for_area(found.mjcf, self.mjcf):
             found = replace(found, mjcf=self.mjcf)
         if found != self:
             other = "capture" if found.mjcf == self.mjcf else f"robot model ({found.robot})"
@@ -204,13 +207,21 @@ class RunFolder:
             folder.rmdir()
 
 
+def same_but_for_area(first: str, second: str) -> bool:
+    """Compare two models. Each time that MuJoCo writes one, a rotation's last digit may change."""
+    ours, theirs = (NUMBER.split(_without_area(each)) for each in (first, second))
+    if ours[::2] != theirs[::2]:
+        return False
+    return np.allclose(np.array(ours[1::2], float), np.array(theirs[1::2], float), atol=1e-5)
+
+
 def _without_area(mjcf: str) -> str:
     """Return the model without its workspace and camera side."""
     spec = mujoco.MjSpec.from_string(mjcf)
     for numeric in list(spec.numerics):
         if numeric.name.startswith(("target_", "camera_side")):
             spec.delete(numeric)
-    return mujoco.MjSpec.from_string(spec.to_xml()).to_xml()  # Twice, to round numbers alike.
+    return mujoco.MjSpec.from_string(spec.to_xml()).to_xml()  # Twice, to write both alike.
 
 
 def versions() -> dict[str, str]:
