@@ -80,7 +80,9 @@ class BatchSource:
             return layers[..., :3] + (1 - layers[..., 3:]) * empty
 
         backdrop = np.asarray(pairs.scene.backdrop)
-        return moved(frames.image, backdrop), moved(pairs.real(chosen), pairs.empty_cell)
+        return moved(np.asarray(frames.image), backdrop), moved(
+            pairs.real(chosen), pairs.empty_cell
+        )
 
 
 def inpainting(batches: Batches, seed: int) -> Batches:

@@ -69,7 +69,7 @@ class HeldOut:
             return measures
         pairs, own = self._batch_source.pairs, slice(len(self._rows))
         empty = pairs.empty_cell if true is self._photos else np.asarray(pairs.scene.backdrop)
-        mask, translated, true = self._arm.mask[own], translated[own], true[own]
+        mask, translated, true = np.asarray(self._arm.mask)[own], translated[own], true[own]
         return replace(
             measures,
             pair_error=float(np.abs(np.clip(translated, 0, 1) - true).mean()),

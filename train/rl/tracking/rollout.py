@@ -103,7 +103,7 @@ def rollout(
         if len(drawn):
             rendered = jax.tree.map(lambda leaf: leaf[drawn], carry)
             perceived, backgrounds = _perceived_sightings(world, agent, *rendered)
-            own = update(*rendered, *perceived)
+            own = update(rendered[0], rendered[1], *perceived)
             tracks = jax.vmap(Track.of)(memory(tracks).at[drawn].set(memory(own)))
         features, extras = inputs(states, tracks)
         mean, log_std = agent.controller(features)
