@@ -15,6 +15,9 @@ class Bounds:
     high: float
 
 
+# Metadata for JSON files. An inline field's keys lie beside those of its parent.
+INLINE, OMIT_IF_NONE = {"json": "inline"}, {"json": "omit if none"}
+
 NON_NEGATIVE = Bounds(0, 10**6)  # For any number that states no bounds of its own.
 SEED, IMAGE_SIZE, ENVIRONMENTS = Bounds(0, 2**31 - 1), Bounds(32, 256), Bounds(1, 65_536)
 SMALL_COUNT, LARGE_COUNT = Bounds(1, 1000), Bounds(1, 10**7)

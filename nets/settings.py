@@ -1,11 +1,18 @@
 """Network sizes as plain data. Importing this does not start JAX."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import tyro
 
-from deploy.settings_fields import Bounds, Fraction, LearningRate, Width, records_given
+from deploy.settings_fields import (
+    OMIT_IF_NONE,
+    Bounds,
+    Fraction,
+    LearningRate,
+    Width,
+    records_given,
+)
 
 Family = Literal["sicgan", "cyclegan", "uvcgan"]
 LAYER_SIZE = Bounds(1, 1024)
@@ -80,8 +87,8 @@ class ColumnSettings:
     """Filters of the keypoint head, if the teacher has one."""
     head_width: Width = 64
     """Width of the layer after the LSTM, if the teacher has one."""
-    privileged_critic: bool = True
-    """Keep a teacher's privileged critic. The published critic reads both columns instead."""
+    critic: Literal["published"] | None = field(default=None, metadata=OMIT_IF_NONE)
+    """The published critic reads both columns. By default it is of the teacher's kind."""
 
 
 @records_given

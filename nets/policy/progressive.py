@@ -18,7 +18,7 @@ class Student(Agent):
     def __init__(self, teacher: Agent, column: ColumnSettings, *, rngs: nnx.Rngs) -> None:
         theirs = teacher.settings
         sizes = asdict(column)
-        sizes["critic_width"] = theirs.critic_width * sizes.pop("privileged_critic")
+        sizes["critic_width"] = 0 if sizes.pop("critic") else theirs.critic_width
         widths = {name: width * bool(getattr(theirs, name)) for name, width in sizes.items()}
         super().__init__(replace(theirs, encoder=None, **widths), teacher.sizes, rngs=rngs)
         init, encoder = initializer(theirs), teacher.encoder

@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from deploy.errors import Fields, Sim2RealError, reading
 from deploy.policy_file import Policy
+from deploy.settings_fields import OMIT_IF_NONE
 from deploy.vision.empty_cell import EmptyCell
 from envs_mjx.env import World
 from envs_mjx.rendering.scene import Scene, simulated_scene
@@ -22,7 +23,7 @@ from nets.settings import GeneratorSettings
 from sim2real_jax.config.checks import check_range
 from sim2real_jax.config.schema import Settings, without_own_code
 from sim2real_jax.runs.folder import RunFolder
-from sim2real_jax.runs.json_file import OMIT_IF_NONE, decode, encode
+from sim2real_jax.runs.json_file import decode, encode
 from sim2real_jax.runs.tracking_world import tracking_world
 from sim2real_jax.runs.world import (
     abstract_generator,

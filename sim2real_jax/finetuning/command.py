@@ -146,7 +146,7 @@ def _finetuning_settings(teacher: RunFolder, plan: FewShotSettings) -> Settings:
         scale = 1.0 if settings.agent.critic_width else a2c.reward_scale
         a2c = replace(with_reward_scale(THESIS_A3C, scale), rollout_steps=task.horizon)
         student = ColumnSettings() if student == ROBOT_STUDENT else student
-        student = replace(student, privileged_critic=False)
+        student = replace(student, critic="published")
     return replace(
         settings,
         translate=False,

@@ -11,9 +11,9 @@ from jaxtyping import Array
 from envs_mjx.env import World
 from envs_mjx.randomization.props import Prop
 from envs_mjx.rendering.props import with_prop
+from envs_mjx.rendering.ray_casting import render
 from sim2real_jax.practice.cell import Moment, PracticeCell
 from sim2real_jax.reports.images import captioned, save_gif, zoomed
-from train.gan.pairs import draw
 
 PANEL, FRAME_MS = 256, 110
 TITLES = ("simulated", "translated", "cell")
@@ -63,7 +63,8 @@ def _with_closing(film: list[Moment]) -> Iterator[Moment]:
 @jax.jit
 def _render(world: World, joints: Array, targets: Prop) -> tuple[Array, Array]:
     renderer = world.renderer
-    simulated = draw(renderer.scene, joints)[1]
+    shapes = jax.vmap(renderer.scene.arm.pose)(joints).shapes
+    simulated = jax.vmap(render, (None, 0))(renderer.scene, shapes)
     translated = simulated.replace(
         image=renderer.translated(lambda scene: draw(scene, joints)[1].image)
     )

@@ -12,14 +12,12 @@ import numpy as np
 
 from deploy.errors import Fields, reading
 from deploy.files import write_whole
+from deploy.settings_fields import INLINE, OMIT_IF_NONE
 from sim2real_jax.config.schema import Settings, stored_settings
 from sim2real_jax.config.serialization import to_json
 
 Record = TypeVar("Record")
 Parsed = TypeVar("Parsed")
-
-# Field metadata. An inline field's keys lie beside those of its parent.
-INLINE, OMIT_IF_NONE = {"json": "inline"}, {"json": "omit if none"}
 
 
 @dataclass(frozen=True)

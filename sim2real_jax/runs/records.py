@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from deploy.settings_fields import INLINE, OMIT_IF_NONE
 from deploy.vision.optics import Calibration
 from nets.settings import ColumnSettings
 from sim2real_jax.config.schema import Settings
-from sim2real_jax.runs.json_file import INLINE, OMIT_IF_NONE
 from train.evaluation.scores import Evaluation
 from train.settings import CameraGuess
 
