@@ -28,7 +28,8 @@ from train.rl.a2c import optimizer
 from train.rl.tracking.rollout import Transition
 from train.rl.tracking.trainer import controller_update
 
-A2C, UPDATES, WANTED = s2r.A2CSettings(), 100, 0.99
+A2C = s2r.A2CSettings(environments=128, rollout_steps=8, entropy_weight=0.0)
+UPDATES, WANTED = 200, 0.99
 Progress = Iterator[tuple[int, object]]  # The steps so far, and the policy.
 
 

@@ -64,10 +64,9 @@ def _with_closing(film: list[Moment]) -> Iterator[Moment]:
 def _render(world: World, joints: Array, targets: Prop) -> tuple[Array, Array]:
     renderer = world.renderer
     shapes = jax.vmap(renderer.scene.arm.pose)(joints).shapes
-    simulated = jax.vmap(render, (None, 0))(renderer.scene, shapes)
-    translated = simulated.replace(
-        image=renderer.translated(lambda scene: draw(scene, joints)[1].image)
-    )
+    draw = jax.vmap(render, (None, 0))
+    simulated = draw(renderer.scene, shapes)
+    translated = simulated.replace(image=renderer.translated(lambda s: draw(s, shapes).image))
     add_target = jax.vmap(with_prop, (None, 0, 0))
     return add_target(renderer.scene, simulated, targets), add_target(
         renderer.scene, translated, targets
