@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from deploy.errors import Sim2RealError, reading
 from sim2real_jax.config.given import with_given
@@ -90,9 +90,10 @@ def typed(name: str, value: Any) -> Any:
 
 def _convert(hint: Any, value: Any) -> Any:
     origin, parts = get_origin(hint), get_args(hint)
-    if hint is Any or (origin is UnionType and value is None):
+    optional = origin in (UnionType, Union)  # `Literal[...] | None` is of the second kind.
+    if hint is Any or (optional and value is None):
         return value
-    if origin is UnionType:
+    if optional:
         return _convert(parts[0], value)
     if origin is Literal:
         if str(value).lower() not in parts:
