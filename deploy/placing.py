@@ -1,9 +1,11 @@
 """Carrying a held part to a place on the table, setting it down, and getting clear of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +24,8 @@ OTHER_YAWS = np.radians([0, 90, 45, 135]).tolist()
 # A wrist that is nearly straight cannot tilt sideways, so the part may have to land a little askew.
 TOLERANCES = (SOLVED_DEGREES, 3.0, 6.0)  # Degrees.
 FARTHEST = 10.0  # Metres.
+
+Planned = TypeVar("Planned")
 
 
 @dataclass(frozen=True)
@@ -94,22 +98,37 @@ def _rise(model: ArmModel, start: np.ndarray) -> list[np.ndarray]:
     (point, rotation), clear = model.tool_pose(start), model.part.size[2] + OVER_PART
     if point[2] >= clear or -rotation[2, 2] < FROM_ABOVE:
         return []
-    above = np.append(point[:2], clear), rotation
-    with suppress(Refused):
-        return line(model, start, above)
-    return line(model, start, above, TOLERANCES[-1])
+    return _least_tilted(partial(line, model, start, (np.append(point[:2], clear), rotation)))
+
+
+def _least_tilted(plan: Callable[[float], Planned]) -> Planned:
+    """Return the plan for the tightest of the tolerances that has one, or raise."""
+    for degrees in TOLERANCES[:-1]:
+        with suppress(Refused):
+            return plan(degrees)
+    return plan(TOLERANCES[-1])
 
 
 def _plan(model: ArmModel, start: np.ndarray, place: Place, height: float) -> Plan:
+    return _least_tilted(partial(_plan_within, model, start, _rise(model, start), place, height))
+
+
+def _plan_within(
+    model: ArmModel,
+    start: np.ndarray,
+    rise: list[np.ndarray],
+    place: Place,
+    height: float,
+    degrees: float,
+) -> Plan:
     """With no yaw asked for, the part keeps its own if that is possible."""
     grasp, causes = model.held, []
     assert grasp is not None
     own = [grasp.origin.yaw] if grasp.origin else []
     yaws = [*own, *OTHER_YAWS] if place.yaw is None else [place.yaw]
-    rise = _rise(model, start)
     risen = [start, *rise][-1]
-    for degrees, yaw, guess, turn in product(TOLERANCES, yaws, (risen, model.home), (0, np.pi)):
-        lift = RELEASE_HEIGHT + grasp.half_size[0] * np.radians(degrees - SOLVED_DEGREES)
+    lift = RELEASE_HEIGHT + grasp.half_size[0] * np.radians(degrees - SOLVED_DEGREES)
+    for yaw, guess, turn in product(yaws, (risen, model.home), (0, np.pi)):
         point, rotation = grasp.tool_for(place.x, place.y, yaw + turn, lift)
         above = np.append(point[:2], max(height, point[2] + OVER_PART))
         try:

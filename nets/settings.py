@@ -1,6 +1,6 @@
 """Network sizes as plain data. Importing this does not start JAX."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 import tyro
@@ -89,6 +89,20 @@ class ColumnSettings:
     """Width of the layer after the LSTM, if the teacher has one."""
     critic: Literal["published"] | None = field(default=None, metadata=OMIT_IF_NONE)
     """The published critic reads both columns. By default it is of the teacher's kind."""
+
+    def beside(self, teacher: AgentSettings) -> AgentSettings:
+        """Return the column's own settings. It lacks the layers that the teacher lacks."""
+        return replace(
+            teacher,
+            first_filters=self.first_filters,
+            second_filters=self.second_filters,
+            dense_width=self.dense_width,
+            memory_width=self.memory_width,
+            finder_width=self.finder_width if teacher.finder_width else 0,
+            head_width=self.head_width if teacher.head_width else 0,
+            critic_width=0 if self.critic == "published" else teacher.critic_width,
+            encoder=None,
+        )
 
 
 @records_given

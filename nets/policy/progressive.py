@@ -1,7 +1,5 @@
 """Progressive networks: a small new column with lateral connections from a frozen agent."""
 
-from dataclasses import asdict, replace
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -17,10 +15,7 @@ class Student(Agent):
 
     def __init__(self, teacher: Agent, column: ColumnSettings, *, rngs: nnx.Rngs) -> None:
         theirs = teacher.settings
-        sizes = asdict(column)
-        sizes["critic_width"] = 0 if sizes.pop("critic") else theirs.critic_width
-        widths = {name: width * bool(getattr(theirs, name)) for name, width in sizes.items()}
-        super().__init__(replace(theirs, encoder=None, **widths), teacher.sizes, rngs=rngs)
+        super().__init__(column.beside(theirs), teacher.sizes, rngs=rngs)
         init, encoder = initializer(theirs), teacher.encoder
 
         def lateral(inputs: int, outputs: int) -> nnx.Linear:

@@ -84,7 +84,7 @@ class Settings:
     @property
     def of_translator(self) -> tuple[str, ...]:
         """The names of the settings that it depends on. A real-to-sim translator sees targets."""
-        targets = ("randomization", "task.target_size") * self.real_to_sim
+        targets = ("randomization", "task.target_size") if self.real_to_sim else ()
         return "seed", "image_size", "shadows", "sicgan", "real_to_sim", *targets
 
     def check(self) -> None:
