@@ -1,6 +1,6 @@
 """Array types, and the small vector operations that recur in the simulator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Float
 
 Tree = TypeVar("Tree")
@@ -84,21 +85,31 @@ def without_materializing() -> Iterator[None]:
         _materializing.reset(token)
 
 
-def materialize(values: Array) -> Array:
+def materialize(values: Tree) -> Tree:
     """Return the same values, and make XLA on a CPU write them to memory once.
 
     Otherwise it recomputes them inside each consumer, one by one and up to 100 times slower. It
-    cannot fuse across a branch, whereas JAX 0.10 ignores `optimization_barrier`.
+    cannot fuse across a call that it may not inline, whereas JAX 0.10 ignores
+    `optimization_barrier`.
     """
-
-    if not _materializing.get():
+    if not _materializing.get() or jax.default_backend() != "cpu":
         return values
+    with set_xla_metadata(inlineable="false"):
+        return _identity(values)
 
-    def branch() -> Array:
-        never = any_in_batch(jnp.float32(values[(0,) * values.ndim]) == jnp.finfo(jnp.float32).max)
-        return jax.lax.cond(never, lambda: values + values, lambda: values)
 
-    return jax.lax.platform_dependent(cpu=branch, default=lambda: values)
+_identity = jax.jit(lambda values: values)
+
+
+def stacked(arrays: Sequence[Array], axis: int) -> Array:
+    """Like `jnp.stack`. A CPU copies finished arrays many times faster than it does in a fusion."""
+    parts = materialize([jnp.expand_dims(each, axis) for each in arrays])
+    return materialize(jnp.concatenate(parts, axis))
+
+
+def unchecked_take(rows: Array, indices: Array) -> Array:
+    """Return `rows[indices]`, for indices from 0 to the last. Checks would double its time."""
+    return rows.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def frame_by_frame(function: Callable[[Any], Tree], batch: Any) -> Tree:

@@ -6,7 +6,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array
 
-from envs_mjx.arrays import Image, frame_by_frame, materialize
+from envs_mjx.arrays import Image, frame_by_frame, materialize, unchecked_take
 from envs_mjx.randomization.sample import RandomizationSample
 from envs_mjx.rendering.ray_casting import Frame
 from envs_mjx.rendering.renderer import Photos, Renderer, draw_arms
@@ -49,9 +49,7 @@ class CellRenderer(Renderer):
     def arms(self, poses: Pose, samples: RandomizationSample, steps: Array) -> tuple[Frame, Array]:
         coarse = self.coarse
         drawn = draw_arms(poses, samples, steps, coarse)
-        simulated, mask, depth, shadow = map(
-            materialize, (drawn.image, drawn.mask, drawn.depth, drawn.shadow)
-        )
+        simulated, mask, depth, shadow = materialize(tuple(vars(drawn).values()))
         backdrop = (1 - mask) * (1 - samples.shadow[:, None, None] * shadow)
         images = simulated + backdrop[..., None] * (self.coarse_empty - coarse.backdrop)
         if self.translator is not None:  # It works on the frame's centre square.
@@ -72,16 +70,18 @@ class CellRenderer(Renderer):
         return Frame(images.transpose(0, 2, 3, 1), mask, depth / (soft_mask + 1e-6), shadow), images
 
     def _enlarged(self, planes: Array) -> Array:
-        """Upsample bilinearly to the scene's camera, as two matrix products."""
+        """Upsample bilinearly to the scene's camera. A CPU blends only whole rows quickly."""
         small, large = self.coarse.camera, self.scene.camera
 
-        def weights(axis: int, pixels: int, knots: int) -> Array:
+        def stretched(rows: Array, axis: int, pixels: int) -> Array:
             slopes = (np.arange(pixels) - large.centre[axis]) / large.focal[axis]
-            places = jnp.clip(slopes * small.focal[axis] + small.centre[axis], 0, knots - 1)
-            return jnp.maximum(1 - jnp.abs(places[:, None] - np.arange(knots)), 0)
+            places = jnp.clip(slopes * small.focal[axis] + small.centre[axis], 0, len(rows) - 1)
+            first = jnp.minimum(places.astype(jnp.int32), len(rows) - 2)
+            rows, first, fraction = materialize((rows, first, (places - first)[:, None]))
+            before, after = (unchecked_take(rows, first + step) for step in (0, 1))
+            return materialize(before + fraction * (after - before))
 
-        # With the rows first, each is one plain product.
-        rows = planes.transpose(2, 0, 1, 3).reshape(-1, small.width)
-        wide = (rows @ weights(0, large.width, small.width).T).reshape(small.height, -1)
-        whole = materialize(weights(1, large.height, small.height) @ materialize(wide))
+        columns = planes.transpose(3, 2, 0, 1).reshape(small.width, -1)
+        wide = stretched(columns, 0, large.width).T.reshape(small.height, -1)
+        whole = stretched(wide, 1, large.height)
         return whole.reshape(large.height, *planes.shape[:2], large.width).transpose(1, 2, 0, 3)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels, Image, Plane, Scalar, length, materialize
+from envs_mjx.arrays import Channels, Image, Plane, Scalar, length, materialize, stacked
 from envs_mjx.randomization.props import Prop
 from envs_mjx.rendering.ray_casting import AMBIENT, Frame, along, table_points, window_at
 from envs_mjx.rendering.scene import Scene
@@ -63,7 +63,7 @@ def with_prop(scene: Scene, frame: Frame, prop: Prop) -> Image:
 def prop_layers(scene: Scene, prop: Prop, blur: Scalar | None = None) -> Layers:
     """Ray cast one prop and its shadow. `blur` is a standard deviation in pixels."""
     camera, box = scene.camera, prop.box
-    radius, straight, top = jnp.asarray(CUTS)[prop.shape]
+    radius, straight, top = materialize(jnp.asarray(CUTS)[prop.shape])
     axes = box.to_local(jnp.eye(3)).T
     corners = box.centre + jnp.sum((CORNERS * box.half_size)[..., None] * axes, 1)
     shadows = corners - scene.light * corners[:, 2:] / scene.light[2]
@@ -75,10 +75,12 @@ def prop_layers(scene: Scene, prop: Prop, blur: Scalar | None = None) -> Layers:
     )
     if blur is not None:
         across, down = (_gaussian(len(each), blur) @ each for each in (across, down))
-    rays = camera.rays(columns, rows[:, None])
+    rays = materialize(camera.rays(columns, rows[:, None]))
 
     scale = jnp.array([top, top, top]) / box.half_size  # A capsule is as much narrower as taller.
-    scaled_axes, light = axes * scale[:, None], box.to_local(scene.light)
+    scaled_axes, light, scale, box, opacity, down, across = materialize(
+        (axes * scale[:, None], box.to_local(scene.light), scale, box, prop.opacity, down, across)
+    )
     camera_offset = camera.position - box.centre
     nearby = (
         camera_offset[:, None, None] + length(camera_offset) * rays
@@ -92,7 +94,7 @@ def prop_layers(scene: Scene, prop: Prop, blur: Scalar | None = None) -> Layers:
         [along(ground, axis) for axis in scaled_axes], list(light * scale), radius, straight, top
     )
     layers = [hit, hit * lit, shaded & ~hit & scene.shadows]
-    samples = jnp.stack([materialize(prop.opacity * layer) for layer in layers], 1)
+    samples = stacked([opacity * layer for layer in layers], 1)
     # In this order no product has to be transposed, and whole rows of the result vectorize.
     tall = (down @ samples.reshape(count, -1)).reshape(-1, count)
     return (tall @ across.T).reshape(camera.height, 3, camera.width).swapaxes(0, 1)

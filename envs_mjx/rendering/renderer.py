@@ -77,7 +77,7 @@ class Renderer(struct.PyTreeNode):
         draw = partial(draw_arms, poses, samples, steps)
         frames = draw(self.scene)
         images = self.translated(lambda s: (frames if s is self.scene else draw(s)).image)
-        frames = Frame(frames.image, *map(materialize, (frames.mask, frames.depth, frames.shadow)))
+        frames = Frame(frames.image, *materialize((frames.mask, frames.depth, frames.shadow)))
         return frames, materialize(images.transpose(0, 3, 1, 2))
 
     def observe(
@@ -114,7 +114,7 @@ class Renderer(struct.PyTreeNode):
         def shift_camera(images: Array) -> Array:
             packed = materialize(jax.vmap(pack)(images))
             found = jax.vmap(neighbours)(packed, samples.sensor.camera_shift)
-            return jax.vmap(blend)(*jax.tree.map(materialize, found))
+            return jax.vmap(blend)(*materialize(found))
 
         images = _only_if(self.ranges.changes_backdrop, repaint, images)
         images = _only_if(

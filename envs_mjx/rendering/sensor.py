@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from envs_mjx.arrays import Channels
+from envs_mjx.arrays import Channels, materialize, unchecked_take
 from envs_mjx.randomization.sample import RandomizationSample
 from envs_mjx.rendering.camera import Homography, map_pixels
 
@@ -22,7 +22,7 @@ def pack(image: Channels) -> Packed:
     return red | green | blue
 
 
-def neighbours(packed: Packed, source: Homography) -> tuple[list[Array], Array]:
+def neighbours(packed: Packed, source: Homography) -> tuple[list[Array], tuple[Array, Array]]:
     """Return the four pixels around each pixel's source, and its bilinear fractions.
 
     The image is mirrored at its edges.
@@ -34,15 +34,12 @@ def neighbours(packed: Packed, source: Homography) -> tuple[list[Array], Array]:
         for place, last in ((x, width - 1), (y, height - 1))
     )
     left, top = jnp.floor(x), jnp.floor(y)
-    first = (top * width + left).astype(jnp.int32)
-    flat = packed.ravel()
-    four = [
-        flat.at[first + step].get(mode="promise_in_bounds") for step in (0, 1, width, width + 1)
-    ]
-    return four, jnp.stack([x - left, y - top])
+    first, flat = materialize((top * width + left).astype(jnp.int32)), packed.ravel()
+    four = [unchecked_take(flat, first + step) for step in (0, 1, width, width + 1)]
+    return four, (x - left, y - top)
 
 
-def blend(four: list[Array], fractions: Array) -> Channels:
+def blend(four: list[Array], fractions: tuple[Array, Array]) -> Channels:
     """Interpolate bilinearly between the results of `neighbours`."""
     a, b, c, d = ((corner >> SHIFTS & LEVELS).astype(jnp.float32) for corner in four)
     across, down = fractions

@@ -5,7 +5,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Plane, rotate
+from envs_mjx.arrays import Plane, materialize, rotate
 from envs_mjx.rendering.camera import Pinhole
 from envs_mjx.robots.arm import Capsules
 
@@ -27,7 +27,7 @@ class Silhouette(struct.PyTreeNode):
         seen = rotate(camera.rotation, jnp.stack([shapes.start, shapes.end]) - camera.position)
         depth = jnp.maximum(seen[..., 2], NEAREST)
         x, y = (camera.focal[n] * seen[..., n] / depth + camera.centre[n] for n in (0, 1))
-        return cls(x, y, depth, shapes.radius, camera.focal[0])
+        return cls(*materialize((x, y, depth)), shapes.radius, camera.focal[0])
 
     def distance(self, x: Array, y: Array, nearer_than: Array | None = None) -> Array:
         """Return the metres by which these pixels' rays miss the arm. Negative is inside."""
@@ -39,7 +39,7 @@ class Silhouette(struct.PyTreeNode):
         miss = jnp.sqrt(across * across + down * down) * depth / self.focal - self.radius[:, None]
         if nearer_than is not None:
             miss = jnp.where(depth < nearer_than, miss, FAR_OUTSIDE)
-        return jnp.min(miss, 0)
+        return jnp.min(materialize(miss), 0)
 
     def distances(
         self, corner: Array, shape: tuple[int, ...], nearer_than: Array | None = None

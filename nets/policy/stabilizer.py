@@ -4,7 +4,7 @@ A search over rotations finds the rough shift, and Gauss-Newton then fits a homo
 "detail", band-passed log brightness and hue, at a few thousand textured points.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import cv2
@@ -105,9 +105,8 @@ class Stabilizer(struct.PyTreeNode):
         rows, columns = first.down.shape[1], first.across.shape[1]
         x, y = np.round(x / z), np.round(y / z)
         inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
-        lookups = (inside * (2 * (y * columns + x) + first.planes[::SEARCH_STRIDE, 1])).astype(
-            np.int32
-        )
+        plane = first.planes[::SEARCH_STRIDE, 1]
+        lookups = (inside * ((plane * rows + y) * columns + x)).astype(np.int32)
         costs = np.float32(SHIFT_COST * np.linalg.norm(axes, axis=1) / most)
         return cls(levels, rotations, lookups, np.float32(inside), costs)  # type: ignore[arg-type]
 
@@ -118,7 +117,7 @@ class Stabilizer(struct.PyTreeNode):
         """
         details = [_detail(image, level.down, level.across, level.pool) for level in self.levels]
         first = self.levels[0]
-        seen = jnp.take(details[0].reshape(-1), self.lookups, 0, mode="clip")
+        seen = jnp.take(details[0].transpose(2, 0, 1).reshape(-1), self.lookups, 0, mode="clip")
         weights = self.inside * (first.weights * free[0])[::SEARCH_STRIDE]
         wanted, axes = first.detail[::SEARCH_STRIDE], first.axes[::SEARCH_STRIDE]
         scores = jnp.mean(_similarity(wanted, seen, weights, axes), -1) - self.costs
@@ -211,7 +210,8 @@ def _detail(image: Array, down: Array, across: Array, pool: int) -> Array:
     rows, columns = down.shape[1], across.shape[1]
     strips = image[: rows * pool, : columns * pool].reshape(rows, pool, columns * pool * 3)
     # One product pools the columns and mixes the colours. ONNX Runtime is slow to sum a short axis.
-    mixed = np.tile(MIXES, pool) / pool @ jnp.mean(strips, 1).reshape(rows * columns, -1).T
+    sums = reduce(jnp.add, (strips[:, n] for n in range(pool))).reshape(rows * columns, -1)
+    mixed = np.tile(MIXES, pool) / pool**2 @ sums.T
     brightness, red, cyan = jnp.log(mixed + DARK).reshape(3, rows, columns)
     planes = jnp.stack([brightness, HUE_GAIN * (red - cyan)])
     fine, coarse = (down[n] @ planes @ across[n] for n in (0, 1))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from envs_mjx.arrays import Channels, Flag, Plane, Vector, length, materialize
+from envs_mjx.arrays import Channels, Flag, Plane, Vector, length, materialize, stacked
 from envs_mjx.rendering.camera import UP
 from envs_mjx.rendering.silhouette import Silhouette
 from envs_mjx.robots.workspace import Workspace
@@ -77,9 +77,7 @@ def detect(
 
 def locate_in_patches(perception: Perception, patches: Patches, places: Array) -> Location:
     planes, colours = unmix_colours(patches)
-    return perception.locator(
-        materialize(jnp.stack(list(map(materialize, planes)), 1)), colours, places
-    )
+    return perception.locator(stacked(planes, 1), colours, places)
 
 
 def is_hidden(view: View, arm: Silhouette, centre: Vector) -> Flag:
