@@ -1,6 +1,6 @@
 """The training commands. Each checks its input before JAX loads, and skips finished stages."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,7 @@ from sim2real_jax.config.schema import Settings
 from sim2real_jax.evaluation.commands import SEED as EVALUATION_SEED
 from sim2real_jax.evaluation.photo_score import ensure_photo_score
 from sim2real_jax.reports.pages import report_run
-from sim2real_jax.runs.folder import RunFolder
+from sim2real_jax.runs.folder import POLICY_FILE, RunFolder
 from sim2real_jax.runs.lineage import settings_with_encoder, student_settings
 from sim2real_jax.runs.preparation import prepared_run
 from sim2real_jax.runs.records import PhotoScore
@@ -86,19 +86,22 @@ def train(
     """
     capture, teacher = (None if path is None else Path(path) for path in (capture, teacher))
     settings = settings or (DEFAULTS if teacher is None else student_settings(teacher))
-    with prepared_run(robot, Path(out), capture, settings, teacher=teacher) as prepared:
-        run, settings, photos = prepared
-        only_simulated = settings.task.only_simulated
-        has_file = settings.export and not only_simulated
-        exports = has_file and hosts.leads() and not run.policy.exists()
-        export = exporting(run, run.policy, settings.agent.encoder)
-        with export if exports else nullcontext(lambda: None) as begin_export:
-            _ensure_agent(run, settings, photos)
-            if hosts.leads():
-                _refuse_diverged(run)
-                begin_export()
-                _ensure_evaluation(run, settings)
+    only_simulated = settings.task.only_simulated
+    has_file, file = settings.export and not only_simulated, Path(out, POLICY_FILE)
+    with hosts.together(), ExitStack() as held, ExitStack() as until_evaluated:
+        begin_export = None
+        if has_file and hosts.leads() and not file.exists():  # It imports on an idle core.
+            export = exporting(Path(out), file, settings.agent.encoder)
+            begin_export = until_evaluated.enter_context(export)
+        prepared = prepared_run(robot, Path(out), capture, settings, teacher=teacher)
+        run, settings, photos = held.enter_context(prepared)
+        _ensure_agent(run, settings, photos)
         if hosts.leads():
+            _refuse_diverged(run)
+            if begin_export:
+                begin_export()
+            _ensure_evaluation(run, settings)
+            until_evaluated.close()
             if photos and settings.tracks and run.policy.exists():
                 held_out, _ = photos.split(settings.seed, settings.sicgan.held_out_share)
                 ensure_photo_score(run, photos, held_out, settings.randomization)
@@ -180,7 +183,7 @@ def export(run: Path | str, *, out: Path | str | None = None, encoder: Any = Non
             return export(copy.path, out=out or file.with_stem(f"policy-{steps}"), encoder=encoder)
     if not folder.finetune.exists():
         _ensure_evaluation(folder, settings)
-    with stage("Exporting"), exporting(folder, file, encoder):
+    with stage("Exporting"), exporting(folder.path, file, encoder):
         return file
 
 

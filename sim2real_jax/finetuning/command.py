@@ -102,7 +102,7 @@ def finetune(
             loop.write_results()
         progress = loop.progress
         if progress.best:
-            with stage("Exporting"), exporting(run, run.policy):
+            with stage("Exporting"), exporting(run.path, run.policy):
                 pass
     first, best = (progress.evaluations[n].scores for n in (0, progress.best))
     report_finetuning(run, settings, best, progress.evaluations)

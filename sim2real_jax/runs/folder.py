@@ -26,7 +26,7 @@ from train.evaluation.scores import SimulatedEvaluation
 from train.settings import FewShotSettings
 
 FORMAT_VERSION = 2
-LOCK, UNFINISHED = ".lock", "unfinished"
+LOCK, UNFINISHED, POLICY_FILE = ".lock", "unfinished", "policy.onnx"
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e-?\d+)?)")
 LIBRARIES = ("sim2real-jax", "jax", "jaxlib", "flax", "optax", "mujoco-mjx", "numpy", "jax2onnx")
 
@@ -93,7 +93,7 @@ class RunFolder:
 
     @property
     def policy(self) -> Path:
-        return self.path / "policy.onnx"
+        return self.path / POLICY_FILE
 
     @property
     def empty_cell(self) -> Path:

@@ -27,16 +27,20 @@ CHILD_VARIABLES = {
     "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
     "JAX_DEFAULT_PRNG_IMPL": "unsafe_rbg",
 }
+# Without Equinox, jax2onnx skips its plugins for that library, which take half of its import.
 PROGRAM = """
-import sys
+import gc, logging, sys
+gc.disable()
+logging.disable()
+sys.modules["equinox"] = None
 from sim2real_jax.stages.export import export_in_child
 export_in_child(*sys.argv[1:])
 """
 
 
 @contextmanager
-def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[Callable[[], None]]:
-    """Yield a function to call once the agent is trained. The file is written on exit.
+def exporting(run: Path, file: Path, encoder: Any = None) -> Iterator[Callable[[], None]]:
+    """Yield a function to call once the run has its agent. The file is written on exit.
 
     The child imports its libraries until that call, and exports during the rest of the `with`.
     The agent must have been evaluated by the end of it, since the file holds the score.
@@ -45,9 +49,9 @@ def exporting(run: RunFolder, file: Path, encoder: Any = None) -> Iterator[Calla
         from sim2real_jax.stages.policy_file import policy_bytes
 
         yield lambda: None
-        write_whole(file, _with_score(policy_bytes(run, encoder), run))
+        write_whole(file, _with_score(policy_bytes(RunFolder.open(run), encoder), run))
         return
-    command = python_command(PROGRAM, str(run.path))
+    command = python_command(PROGRAM, str(run))
     environment, pipe = os.environ | CHILD_VARIABLES, subprocess.PIPE
     with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=pipe) as child:
 
@@ -78,12 +82,13 @@ def run_score(run: RunFolder) -> Score:
     return Score.of({name: best.number(name) for name in names}, **kind)
 
 
-def _with_score(content: bytes, run: RunFolder) -> bytes:
+def _with_score(content: bytes, run: Path) -> bytes:
     import onnx
 
     model = onnx.load_from_string(content)
     (info,) = (entry for entry in model.metadata_props if entry.key == METADATA_KEY)
-    info.value = json.dumps(json.loads(info.value) | {"score": asdict(run_score(run))})
+    score = run_score(RunFolder.open(run))
+    info.value = json.dumps(json.loads(info.value) | {"score": asdict(score)})
     return model.SerializeToString()
 
 

@@ -251,7 +251,7 @@ def test_the_exports_child_ends_when_its_parent_is_killed(tmp_path):
 import pathlib, time, psutil
 from sim2real_jax.stages import export as stage
 stage.PROGRAM = "import time; time.sleep(60)"
-with stage.exporting(stage.RunFolder(pathlib.Path(), "", "", None), None) as begin:
+with stage.exporting(pathlib.Path(), None) as begin:
     begin()
     print(psutil.Process().children()[0].pid, flush=True)
     time.sleep(60)
