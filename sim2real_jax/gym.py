@@ -20,7 +20,7 @@ from envs_mjx.keys import as_key
 from sim2real_jax.config.checks import check_range
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.runs.environment import environment
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from train.devices import SPLIT, WHOLE, mesh_for, place, shard
 
 NAME = "sim2real/Reach-v0"
@@ -54,7 +54,7 @@ class ReachVectorEnv(VectorEnv):
         if observation not in ("image", "dict"):
             raise Sim2RealError(f"observation is {observation!r}. Choose image or dict.")
         check_range("environments", num_envs)
-        use_every_core()
+        tune_for_jax()
         world, self._mesh = environment(robot, run=run, settings=settings), mesh_for(num_envs)
         self.num_envs, self.render_mode, side = num_envs, render_mode, world.image_size
         frames, arm = Box(0, 255, (side, side, 3), np.uint8), world.task.arm

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import settings
 
 import sim2real_jax as s2r
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 
-use_every_core()
+tune_for_jax()
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -1,50 +1,77 @@
-"""Seconds that each command takes with default settings, here and in another checkout.
+"""Seconds that each command and its Python call take, here and in another checkout.
 
-Each starts with an empty compile cache, but for the second `transfer`. `evaluate` and `export` take
+Each starts with an empty compile cache, unless its row says otherwise. `evaluate` and `export` take
 the run that their own checkout's `transfer` made.
 """
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import tyro
 from timing import COMMAND, HERE, timed
 
-FIRST_FRAME = "import sim2real_jax; sim2real_jax.ReachEnv().reset()"
+Rows = Iterator[tuple[str, float]]
 
 
-def times(checkout: Path, capture: Path, robot: str, out: Path) -> dict[str, float]:
-    def cold(name: str, *arguments: object, **how: str) -> tuple[str, float]:
-        return name, timed(out / f"cache-{name}", *arguments, checkout=checkout, **how)
-
-    def command(name: str, *arguments: object, **how: str) -> tuple[str, float]:
-        return cold(name, *COMMAND, name, *arguments, **how)
-
-    run, inputs = out / "run", (capture, "--robot", robot, "--out")
-    rows = [command("transfer", *inputs, run)]
+def transfers(checkout: Path, capture: Path, robot: str, out: Path, seed: int) -> Rows:
+    command = *COMMAND, "transfer", capture, "--robot", robot, "--seed", seed, "--out"
+    cache = out / f"cache-{seed}"
+    yield f"transfer, seed {seed}", timed(cache, *command, out / f"run-{seed}", checkout=checkout)
     if checkout == HERE:
-        rows.append(("transfer, cached", command("transfer", *inputs, out / "again")[1]))
-    rows += [
-        command("inspect", *inputs, out / "overlay.png"),
-        command("evaluate", run, "--episodes", 40),
-        command("export", run, "--out", out / "policy.onnx"),
-        command("doctor"),
-        command("fake", "--robot", robot, until="is ready"),
-        cold("Gymnasium's first frame", "-c", FIRST_FRAME),
-    ]
-    return dict(rows)
+        yield f"transfer, seed {seed}, cached", timed(cache, *command, out / f"again-{seed}")
+
+
+def other_commands(checkout: Path, capture: Path, robot: str, out: Path) -> Rows:
+    run = out / "run-0"
+    for name, *arguments in (
+        ("inspect", capture, "--robot", robot, "--out", out / "overlay.png"),
+        ("evaluate", run, "--episodes", 40),
+        ("export", run, "--out", out / "policy.onnx"),
+        ("doctor",),
+        ("fake", "--robot", robot),
+    ):
+        how = {"checkout": checkout, "until": "is ready" if name == "fake" else None}
+        yield name, timed(out / f"cache-{name}", *COMMAND, name, *arguments, **how)
+
+
+def python_calls(checkout: Path, capture: Path, robot: str, out: Path) -> Rows:
+    calls, run = {"Gymnasium's first frame": "ReachEnv().reset()"}, str(out / "run-0")
+    if checkout == HERE:
+        inputs = f"{str(capture)!r}, robot={robot!r}"
+        calls |= {
+            "transfer, from Python": f"transfer({inputs}, out={str(out / 'called')!r})",
+            "inspect, from Python": f"inspect({inputs}, out={str(out / 'called.png')!r})",
+            "evaluate, from Python": f"evaluate({run!r}, episodes=40)",
+            "export, from Python": f"export({run!r}, out={str(out / 'called.onnx')!r})",
+            "doctor, from Python": "doctor()",
+        }
+    for number, (name, call) in enumerate(calls.items()):
+        program = f"import sim2real_jax; sim2real_jax.{call}"
+        yield name, timed(out / f"cache-call-{number}", "-c", program, checkout=checkout)
 
 
 def main(
-    capture: Path, /, robot: str = "irb120", other: Path | None = None, out: Path | None = None
+    capture: Path,
+    /,
+    robot: str = "irb120",
+    seeds: int = 3,
+    other: Path | None = None,
+    out: Path | None = None,
 ) -> None:
     """`other` is a checkout of another commit. With `out` the runs are kept."""
     with tempfile.TemporaryDirectory() as scratch:
-        for number, checkout in enumerate(filter(None, (HERE, other))):
-            (folder := Path(out or scratch, str(number)).resolve()).mkdir(parents=True)
-            print(checkout)
-            for name, seconds in times(checkout, capture.resolve(), robot, folder).items():
-                print(f"  {name:26}{seconds:6.1f}", flush=True)
+        sides = {}
+        for name, checkout in {"here": HERE, "other": other}.items():
+            if checkout:
+                (folder := Path(out or scratch, name).resolve()).mkdir(parents=True)
+                sides[name] = checkout.resolve(), capture.resolve(), robot, folder
+        # The checkouts take turns, so that a change in the machine's load falls on both.
+        rounds = [(transfers, seed) for seed in range(seeds)] + [(other_commands,), (python_calls,)]
+        for rows, *extra in rounds:
+            for side, inputs in sides.items():
+                for name, seconds in rows(*inputs, *extra):
+                    print(f"{side:6}{name:28}{seconds:6.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,6 @@ import sim2real_jax as s2r
 from envs_mjx.arrays import choose, materialize
 from envs_mjx.keys import new_key
 from nets.policy.controller import Controller
-from sim2real_jax.runtime.cpu import keep_freed_memory
 from train.devices import SPLIT, WHOLE, brief_jit, mesh_for, place, shard
 from train.rl.a2c import optimizer
 from train.rl.tracking.rollout import Transition
@@ -124,7 +123,6 @@ LEARNERS = {"ours": ours, "rejax": rejax_ppo, "stable-baselines3": stable_baseli
 
 
 def raced(name: str, seed: int, limit_s: float) -> str:
-    keep_freed_memory()
     jax.config.update("jax_enable_compilation_cache", False)
     seconds, began = 0.0, time.perf_counter()
     for steps, policy in LEARNERS[name](seed):

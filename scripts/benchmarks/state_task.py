@@ -9,12 +9,12 @@ from envs_mjx.keys import new_key
 from envs_mjx.robots.arm import load_arm
 from envs_mjx.tasks.hover import Hover
 from nets.policy.tracker import Track
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from train.devices import brief_jit
 from train.rl.tracking.agent import controller_features
 
 EPISODES, WITHIN = 200, 0.01
-use_every_core()
+tune_for_jax()
 TASK = Hover(load_arm(s2r.built_in_models()["irb120"]), s2r.TaskSettings(absent_share=0.0))
 
 

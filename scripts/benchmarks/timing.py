@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-HERE = Path(__file__).parents[2]
+HERE = Path(__file__).resolve().parents[2]
 COMMAND = ("-m", "sim2real_jax")
 
 

@@ -1,6 +1,5 @@
 """The command line: one function for each command, whose signature gives its flags."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -18,11 +17,10 @@ from sim2real_jax.cli import evaluation, hardware, locating, sweeps, tools, trai
 from sim2real_jax.cli.settings_flags import with_settings_flags
 from sim2real_jax.cli.streams import printable_output
 from sim2real_jax.runtime import hosts
-from sim2real_jax.runtime.cpu import keep_freed_memory, use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from sim2real_jax.runtime.memory import shortages_named
 
 EXIT_INTERRUPTED, MAX_CACHE_BYTES = 130, 2 * 10**9
-GC_THRESHOLD = 50_000  # At Python's 700, garbage collection takes a sixth of JAX's tracing time.
 COMMANDS = (
     *training.COMMANDS,
     *sweeps.COMMANDS,
@@ -94,9 +92,7 @@ def _subcommand(command: Callable[..., None], arguments: list[str]) -> Callable[
 
 def _prepare_process() -> None:
     """Tune the process for JAX, without importing it: many commands never do."""
-    use_every_core()
-    keep_freed_memory()
-    gc.set_threshold(GC_THRESHOLD)
+    tune_for_jax()
     # Child processes inherit the compilation cache from the environment.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = user_cache_dir("sim2real")

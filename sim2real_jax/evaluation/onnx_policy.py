@@ -34,7 +34,7 @@ from sim2real_jax.runs.world import (
     translator_name,
     with_light,
 )
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from sim2real_jax.stages.empty_cell import load_empty_cell
 
 METADATA_KEY = "sim2real_world"
@@ -108,7 +108,7 @@ class OnnxActor:
 
 
 def open_policy_file(file: Path) -> tuple[World, OnnxActor, Settings]:
-    use_every_core()
+    tune_for_jax()
     policy = Policy(file)
     if METADATA_KEY not in policy.metadata:
         raise Sim2RealError(f"{file} does not record how its cell looks. Give its run folder.")

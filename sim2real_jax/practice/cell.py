@@ -44,7 +44,7 @@ from sim2real_jax.practice.room import lay_markers, paint_room
 from sim2real_jax.practice.table import MOST_OTHERS, as_prop, others_around
 from sim2real_jax.runs.folder import refuse_if_used
 from sim2real_jax.runs.world import as_calibration
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from train.devices import brief_jit
 
 WIDTH, HEIGHT, MARKER_PHOTO_ZOOM = 192, 144, 6
@@ -98,7 +98,7 @@ class PracticeCell(Robot, Camera, Gripper):
         self.hand = Hand(self._model, self._part) if self._model.jaws else None
         if task.traits.picks:
             self._picking_hand()
-        use_every_core()  # This starts JAX, and a script may go on to train.
+        tune_for_jax()  # This starts JAX, and a script may go on to train.
         self._arm = arm = load_arm(mjcf)
         self.model = arm.name
         self._random = np.random.default_rng(seed)

@@ -17,7 +17,7 @@ from sim2real_jax.runs.folder import RunFolder, Weights
 from sim2real_jax.runs.lineage import student_columns
 from sim2real_jax.runs.tracking_world import policy_world
 from sim2real_jax.runs.world import load_weights
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from train.rl.a2c import Inheritance, new_agent
 from train.rl.actor import actor_for
 from train.rl.tracking.agent import TrackingAgent, TrackingWorld
@@ -25,7 +25,7 @@ from train.rl.tracking.agent import TrackingAgent, TrackingWorld
 
 def load_actor(run: RunFolder, settings: Settings | None = None) -> tuple[World, Any]:
     """Return a run's world and actor. Give its `settings` if they hold code of the user's."""
-    use_every_core()
+    tune_for_jax()
     settings = settings or run.agent.settings()
     world, like = world_and_abstract_agent(run, settings)
     return world, actor_for(load_weights(run, Weights.AGENT, like), world)

@@ -10,7 +10,7 @@ from sim2real_jax.config.schema import Settings, without_own_code
 from sim2real_jax.runs.folder import RunFolder
 from sim2real_jax.runs.resolve import with_keep_out
 from sim2real_jax.runs.world import run_world
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 
 
 def environment(
@@ -24,7 +24,7 @@ def environment(
     It uses the settings `task`, `randomization`, `image_size`, `shadows` and `translate`.
     A run's own are used unless some are given.
     """
-    use_every_core()
+    tune_for_jax()
     if run is None:
         stored = Settings()
         model, settings = as_captured(robot or "irb120", settings or stored, None)

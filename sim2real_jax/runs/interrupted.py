@@ -8,7 +8,7 @@ from sim2real_jax.runs.checkpoints import Checkpoints
 from sim2real_jax.runs.folder import RunFolder, Stage, Weights, versions
 from sim2real_jax.runs.records import AgentRecord
 from sim2real_jax.runs.training_log import AgentCheckpoint
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from train.checkpoint import save_network
 from train.rl.a2c import Learner
 from train.rl.trainer import Training
@@ -16,7 +16,7 @@ from train.rl.trainer import Training
 
 def finished_copy(run: RunFolder, settings: Settings, path: Path) -> RunFolder:
     """Copy an interrupted run, as if it had been stopped at its last checkpoint."""
-    use_every_core()
+    tune_for_jax()
     checkpoints = Checkpoints(run, Stage.AGENT, AgentCheckpoint)
     saved, (_, like) = checkpoints.latest(), world_and_abstract_agent(run, settings)
     assert saved is not None

@@ -17,7 +17,7 @@ from sim2real_jax.config.resolution import (
 from sim2real_jax.config.robots import RobotModel, RobotSpec, as_captured
 from sim2real_jax.config.schema import Settings
 from sim2real_jax.parts.estimate import PartEstimate
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from sim2real_jax.stages.calibration import CheckedCapture, check_capture
 from sim2real_jax.stages.part import find_part, with_part
 
@@ -61,7 +61,7 @@ def resolve(
     from sim2real_jax.config.user_code import learning_from_reward
     from sim2real_jax.stages.distillation import with_distillation_chosen
 
-    use_every_core()
+    tune_for_jax()
     if settings.task.reward is not None and not settings.tracks:
         settings = learning_from_reward(settings)
     settings = for_device(settings, jax.default_backend())

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from deploy.errors import Sim2RealError
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 
 ADDRESS, COUNT, INDEX = "JAX_COORDINATOR_ADDRESS", "SIM2REAL_PROCESSES", "SIM2REAL_PROCESS"
 HEARTBEAT_S, SHUTDOWN_S, LONGEST_WAIT_MS = 30, 60, 20 * 24 * 3600 * 1000
@@ -93,7 +93,7 @@ def _job_from_environment() -> dict[str, int] | None:
 def _join(job: dict[str, int]) -> None:
     import jax
 
-    use_every_core()
+    tune_for_jax()
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
         jax.distributed.initialize(

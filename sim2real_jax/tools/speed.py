@@ -31,7 +31,7 @@ from sim2real_jax.runs.folder import RunFolder
 from sim2real_jax.runs.tracking_world import new_trainer, tracking_world
 from sim2real_jax.runs.world import run_camera
 from sim2real_jax.runtime.capacity import check_room
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from sim2real_jax.runtime.memory import TooLittleMemory
 from sim2real_jax.runtime.progress import say
 from sim2real_jax.semantic.embedding import embed
@@ -71,7 +71,7 @@ def measure_speed(
     check_range("environments", list(environments) or 1)
     if not settings.translate:
         raise Sim2RealError("This times the translator too. Leave out --no-translate.")
-    use_every_core()
+    tune_for_jax()
     model, backend = robot_model(robot, settings), jax.default_backend()
     settings = with_policy_chosen(settings)
     simulated = replace(settings, shadows=False, randomization=Randomization.none())

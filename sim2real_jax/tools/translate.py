@@ -14,7 +14,7 @@ from sim2real_jax.reports.images import zoomed
 from sim2real_jax.runs.folder import RunFolder, Weights, refuse_if_used
 from sim2real_jax.runs.records import TranslatorRecord
 from sim2real_jax.runs.world import run_camera, run_generator
-from sim2real_jax.runtime.cpu import use_every_core
+from sim2real_jax.runtime.cpu import tune_for_jax
 from sim2real_jax.runtime.progress import say, stage
 from train.gan.pairs import in_chunks
 from train.gan.update import translate as apply_generator
@@ -45,7 +45,7 @@ class Translator:
         if fault:
             say(f"This generator failed its checks: it {fault}.")
 
-        use_every_core()
+        tune_for_jax()
         self._generator, self.size = run_generator(folder, name)
         self.chunk = max(PIXELS_AT_ONCE // self.size**2, 1)
 
