@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -31,6 +32,7 @@ from sim2real_jax.stages.policy import train_agent
 from sim2real_jax.sweeps.stopping import is_poor, stopped_settings
 from sim2real_jax.sweeps.trials import SweepTrial
 from train.devices import gathered, trials_mesh
+from train.evaluation.scores import SimulatedEvaluation
 from train.rl.a2c import Inheritance
 from train.rl.actor import actor_for
 from train.rl.trainer import Hyperparameters, Trainer, Training
@@ -167,11 +169,12 @@ class Group:
         training, slots, compiled = self._initial_state(trainer, carried), self._slots, False
         last_finite = training.learner.agent
         while True:
-            for index, slot in self._active():
-                if slot.log.done == slot.log.hparams.rollouts:
-                    self._end(slot, "finished", _select(last_finite, index))
-                elif slot.trial.setting in self._stopped:
-                    self._end(slot, "stopped", _select(last_finite, index))
+            finished = [
+                n for n, slot in self._active() if slot.log.done == slot.log.hparams.rollouts
+            ]
+            self._end(finished, "finished", last_finite)
+            stopped = [n for n, slot in self._active() if slot.trial.setting in self._stopped]
+            self._end(stopped, "stopped", last_finite)
             if not self._active() or (self._waiting and len(self._active()) < len(slots)):
                 whole = gathered(training) if self._active() else None
                 return [jax.tree.map(np.copy, _select(whole, index)) for index, _ in self._active()]
@@ -210,7 +213,7 @@ class Group:
         for index, slot in self._active():
             metrics = {name: float(values[index]) for name, values in arrays.items()}
             if not are_finite(metrics):
-                self._end(slot, "diverged", _select(before, index))
+                self._end([index], "diverged", before)
                 continue
             self._rollouts += 1
             agent: Callable[[], Agent] = partial(_select, agents, index)
@@ -222,24 +225,37 @@ class Group:
                 if is_poor(slot.trial, slot.log.steps, self._rivals):
                     self._stopped.add(slot.trial.setting)
 
-    def _end(self, slot: Slot, ending: Ending, last: Agent) -> None:
-        log, settings = slot.log, slot.trial.settings
-        episodes = settings.evaluation_episodes
-        if ending != "finished":
-            episodes = min(episodes, periodic.EPISODES)
-            say(f"  {log.run.path.name} {ending} after {log.steps:,} steps.")
-        agent, kept_steps = log.save_best(last, episodes)
-        world = log.periodic.world
-        heat_map = log.run.path / "evaluation.png" if ending == "finished" else None
-        log.run.evaluation.write(
-            score_actor(world, actor_for(agent, world), episodes, SEED, heat_map)
-        )
-        log.finish(ending, kept_steps)
-        slot.ended = True
-        self._rollouts += log.hparams.rollouts - log.done
+    def _end(self, indices: list[int], ending: Ending, agents: Agent) -> None:
+        slots = [self._slots[index] for index in indices]
+        kept = [
+            slot.log.save_best(_select(agents, index), _episodes(slot, ending))
+            for index, slot in zip(indices, slots, strict=True)
+        ]
+        # One trial's pictures are drawn while the other's episodes run.
+        with ThreadPoolExecutor(2) as pool:
+            scores = pool.map(partial(_score, ending), slots, [agent for agent, _ in kept])
+            for slot, (_, kept_steps), score in zip(slots, kept, scores, strict=True):
+                log = slot.log
+                if ending != "finished":
+                    say(f"  {log.run.path.name} {ending} after {log.steps:,} steps.")
+                log.run.evaluation.write(score)
+                log.finish(ending, kept_steps)
+                slot.ended = True
+                self._rollouts += log.hparams.rollouts - log.done
 
     def _active(self) -> list[tuple[int, Slot]]:
         return [(index, slot) for index, slot in enumerate(self._slots) if not slot.ended]
+
+
+def _episodes(slot: Slot, ending: Ending) -> int:
+    wanted = slot.trial.settings.evaluation_episodes
+    return wanted if ending == "finished" else min(wanted, periodic.EPISODES)
+
+
+def _score(ending: Ending, slot: Slot, agent: Agent) -> SimulatedEvaluation:
+    world = slot.log.periodic.world
+    heat_map = slot.log.run.path / "evaluation.png" if ending == "finished" else None
+    return score_actor(world, actor_for(agent, world), _episodes(slot, ending), SEED, heat_map)
 
 
 def _select(tree: Any, index: int) -> Any:
