@@ -9,6 +9,7 @@ timed. A peer is scored as it learns, and stops at 99%. Ours has a fixed length,
 
 import itertools
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 
@@ -123,7 +124,6 @@ LEARNERS = {"ours": ours, "rejax": rejax_ppo, "stable-baselines3": stable_baseli
 
 
 def raced(name: str, seed: int, limit_s: float) -> str:
-    jax.config.update("jax_enable_compilation_cache", False)
     seconds, began = 0.0, time.perf_counter()
     for steps, policy in LEARNERS[name](seed):
         if policy is not None:  # Until then a peer imports its libraries.
@@ -138,6 +138,7 @@ def raced(name: str, seed: int, limit_s: float) -> str:
 
 def main(learners: tuple[str, ...] = tuple(LEARNERS), seeds: int = 3, limit_s: float = 120) -> None:
     """Each run has a process of its own, so that each compiles."""
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "0"  # Their imports would already open a cache.
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for seed, name in itertools.product(range(seeds), learners):
             print(pool.apply(raced, (name, seed, limit_s)), flush=True)
