@@ -3,16 +3,14 @@
 OpenCV draws them, so the score does not rest on the renderer that perception trained on.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import cv2
 import numpy as np
 
 from deploy.capture.folder import Capture
 from deploy.capture.photos import write_photo
-from deploy.policy_file import Command, Policy
+from deploy.policy_file import Policy
 from deploy.safety.arm_model import ArmModel
 from deploy.solid import Solid
 from deploy.vision.optics import Calibration
@@ -54,34 +52,28 @@ def _score(
     sizes = np.clip([0.75, 1.25], *ranges.target_scale) * policy.info.target_size
     opening = model.jaws.stroke if model.jaws else None
 
-    def solid_for(number: int) -> Solid:
+    def next_solid() -> Solid:
         """Return the shown part, or else a cube of a size and a colour that training had."""
-        cube = Solid.cube(random.uniform(*sizes), colours[number % len(colours)])
+        cube = Solid.cube(random.uniform(*sizes), colours[len(errors) % len(colours)])
         if (part := policy.info.part) is None:
             return cube
         solid = Solid.of(policy.info)
         return replace(solid, colour=cube.colour) if min(part["colour"]) < 0 else solid
 
-    def first_sight(joints: np.ndarray, frame: np.ndarray) -> Command:
-        return policy.act(frame, policy.blank_memory, joints, opening)
-
     for file, joints in zip(held_out.files, held_out.joints, strict=True):
-        frames, placed = [photo := held_out.frame(file)], []
+        photo = held_out.frame(file)
+        false_sightings += bool(policy.act(photo, policy.blank_memory, joints, opening).target_seen)
         view = camera.resized(photo.shape[1], photo.shape[0])
-        for number in range(CUBES // len(held_out.files)):
-            solid = solid_for(len(errors) + number)
+        for _ in range(CUBES // len(held_out.files)):
+            solid = next_solid()
             side = max(solid.size)
             spot = _unoccluded_spot(view, model, joints, random.permutation(spots)[:TRIES], side)
             drawn = {"spot": spot, "solid": solid, "yaw": random.uniform(0, np.pi)}
-            frames.append(paint_solid(photo, joints, camera=camera, model=model, **drawn))  # type: ignore[arg-type]
-            placed.append(spot)
-        with ThreadPoolExecutor() as pool:  # A policy file runs on one core.
-            bare, *sights = pool.map(partial(first_sight, joints), frames)
-        false_sightings += bool(bare.target_seen)
-        for spot, target in zip(placed, (each.target for each in sights), strict=True):
+            frame = paint_solid(photo, joints, camera=camera, model=model, **drawn)  # type: ignore[arg-type]
+            target = policy.act(frame, policy.blank_memory, joints, opening).target
             errors.append(np.inf if target is None else float(np.linalg.norm(target[:2] - spot)))
         if len(pictures) < SHOWN:
-            pictures.append(_marked(frames[-1], view, target))
+            pictures.append(_marked(frame, view, target))
     found = 1000 * np.array([error for error in errors if error < FOUND_WITHIN])
     median, most = np.quantile(found, [0.5, 0.95]).round(1).tolist() if found.size else (None, None)
     score = PhotoScore(
