@@ -91,6 +91,12 @@ def start_fake(*words):
     return server
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The usual demo, which picks. The other tests' short one only reaches."""
+    return s2r.demo(tmp_path_factory.mktemp("picking"), episodes=1)
+
+
 @pytest.fixture
 def cell_folder(demo, tmp_path, monkeypatch):
     for name, copy in (("capture", "capture"), ("run", "run"), ("run", "tuned")):
