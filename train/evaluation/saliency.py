@@ -53,12 +53,12 @@ def _output_changes(
         return np.exp(-(apart**2) / 4).astype(np.float32)
 
     across, rows = np.pad(spots(image.shape[1]), ((1, 0), (0, 0))), []
-    joints, memories = (np.tile(each, (count, 1)) for each in (seen.joints, memory))
+    same, memories = jax.tree.map(lambda leaf: np.stack([leaf] * count), (seen, memory))
     for down in spots(len(image)):
         images, near = np.repeat(image[None], count, 0), down > 0.002
         amounts = (across[:, None] * down[near, None])[..., None]
         images[:, near] = np.round(image[near] + amounts * to_blurred[near])
-        action, following = actor.act(Observation(images, joints), memories, action_bins[None])  # type: ignore[arg-type]
+        action, following = actor.act(same.replace(image=images), memories, action_bins[None])  # type: ignore[arg-type]
         # Count the memory or the target estimate too, since the move may be saturated.
         taken = [following] if action.target is None else [action.target, action.target_seen]
         parts = (np.asarray(part, np.float32).reshape(count, -1) for part in (action.move, *taken))
