@@ -14,6 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import sim2real_jax as s2r
@@ -113,8 +114,9 @@ def cell_folder(demo, tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "create_connection", only_to_fakes)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fake_cell():
+    """One for each test, since the manual's own fakes need its ports."""
     with start_fake("--robot", "irb120", "--task", "pick", "--target", "red-block") as server:
         yield
         server.terminate()
@@ -173,6 +175,9 @@ def test_a_pages_python_examples_run(page, demo, cell_folder, fake_cell, monkeyp
         "session": confirmed(s2r.session),
     }.items():
         monkeypatch.setattr(s2r, name, value, raising=False)
+    # There is no environment of a pick's run, so it gets the run that the page's `transfer` made.
+    make_vec = gymnasium.make_vec
+    monkeypatch.setattr(gymnasium, "make_vec", lambda *given, run: make_vec(*given, run="out"))
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)
